@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from catalogdb.fitter.physics.interpolation import Ragged, neighbours
 from catalogdb.fitter.physics.stars import Phase, Stars
@@ -92,6 +92,11 @@ class Mix:
     matrix: csr_array
     covered: np.ndarray
     held: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Mix"]) -> "Mix":
+        covered, held = np.hstack([part.covered for part in parts]), np.hstack([part.held for part in parts])
+        return cls(vstack([part.matrix for part in parts], "csr"), covered, held)
 
     def take(self, keep: np.ndarray) -> "Mix":
         return self if keep.all() else Mix(self.matrix[keep], self.covered[keep], self.held[keep])

@@ -1,5 +1,6 @@
 """Stellar evolution, from tracks or from isochrones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,7 +57,12 @@ class Tracks:
 
     def isochrone(self, loga: float, feh: float) -> Stars | None:
         """Every living star of one age and metallicity, by mass. None if the tracks do not reach there."""
-        return self.at_feh(feh).isochrone(loga) if self.feh[0] - SAME <= feh <= self.feh[-1] + SAME else None
+        return self.isochrones([loga], feh)[0]
+
+    def isochrones(self, ages: Sequence[float], feh: float) -> list[Stars | None]:
+        if not self.feh[0] - SAME <= feh <= self.feh[-1] + SAME:
+            return [None] * len(ages)
+        return list(map(self.at_feh(feh).isochrone, ages))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,18 +94,20 @@ class Sheet:
         row, column = np.nonzero(alive)
         return found, Curves(self._stars(mini[row], self.eep[column], states[row, column]), (np.cumsum(found) - 1)[row])
 
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.dstack([*np.meshgrid(np.log(self.mini), self.eep, indexing="ij"), self.states])
+
     def isochrone(self, loga: float) -> Stars | None:
         """The contour of one age: where it crosses each track, and where it crosses each EEP between two tracks."""
-        log_mass, eep = np.meshgrid(np.log(self.mini), self.eep, indexing="ij")
-        table = np.dstack([log_mass, eep, self.states])
-        points = np.concatenate([_crossings(table, loga), _crossings(table.swapaxes(0, 1), loga)])
+        table, gap = self._table, self.states[..., 0] - loga
+        points = np.concatenate([_crossings(table, gap), _crossings(table.swapaxes(0, 1), gap.T)])
         points = points[np.unique(points[:, 0], return_index=True)[1]]
         return self._stars(np.exp(points[:, 0]), points[:, 1], points[:, 2:]) if len(points) > 1 else None
 
 
-def _crossings(table: np.ndarray, loga: float) -> np.ndarray:
-    """The points between neighbours on the first axis at which the age, the third column, is `loga`."""
-    gap = table[..., 2] - loga
+def _crossings(table: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    """The points between neighbours on the first axis at which `gap` is zero."""
     row, column = np.nonzero((gap[:-1] * gap[1:] <= 0) & (gap[:-1] != gap[1:]))
     share = gap[row, column] / (gap[row, column] - gap[row + 1, column])
     return table[row, column] + (table[row + 1, column] - table[row, column]) * share[:, None]
@@ -129,6 +137,9 @@ class Isochrones:
     def isochrone(self, loga: float, feh: float) -> Stars | None:
         nearest = min(self.at_feh(feh), key=lambda member: abs(member["loga"][0] - loga), default=None)
         return nearest if nearest is not None and abs(nearest["loga"][0] - loga) <= SAME else None
+
+    def isochrones(self, ages: Sequence[float], feh: float) -> list[Stars | None]:
+        return [self.isochrone(loga, feh) for loga in ages]
 
 
 Evolution = Tracks | Isochrones

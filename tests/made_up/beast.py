@@ -32,6 +32,7 @@ RECIPE = f"""
     loga = {{ start = 6.6, stop = 9.8, step = 0.4 }}
     z = [0.004, 0.019]
     step_mag = 0.5
+    binary_fraction = 0
     faintest_mag = {{ HST_ACS_WFC_F475W = 29.0, HST_ACS_WFC_F814W = 28.0 }}
     av = {{ start = 0, stop = 4, step = 0.5 }}
     rv = [2.5, 3, 4]

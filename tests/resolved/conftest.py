@@ -27,6 +27,7 @@ def built_db(phat, tmp_path_factory):
         z = [0.004, 0.008, 0.019]
         mini = [0.3, 20]
         step_mag = 0.4
+        binary_fraction = 0
         av = [0, 0.25, 0.5, 1, 2, 4]
         rv = [2.5, 3, 4]
         f_a = [0.5, 1]

@@ -142,4 +142,6 @@ def import_beast_grid(store: Store, path: Path, name: str, vega: Path | None) ->
 
         write_pieces(staged.folder / MODELS, pieces())
         intrinsic = {f"{band}_flux_kpc": np.array(list(fluxes.values())) for band, fluxes in dust_free.items()}
-        return publish_grid(staged, stars.columns() | intrinsic, dust.columns(), facts, {"file": path.name})
+        labels = stars.columns() | intrinsic
+        labels["q"] = np.zeros(len(labels["mini"]))
+        return publish_grid(staged, labels, dust.columns(), facts, {"file": path.name})

@@ -1,24 +1,21 @@
 """Builds a grid for resolved populations from a recipe: isochrones, spectra, the dust mixture, then the passbands."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from catalogdb.base.validation import load_model
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.physics.extinction import mixture_curve
 from catalogdb.fitter.physics.photometry import library_fluxes
-from catalogdb.fitter.physics.stars import Resolution, Stars, sample_isochrone
 from catalogdb.fitter.resolved import priors
 from catalogdb.models.resolved.grid import MAX_BANDS, MAX_MODELS, MODELS, ResolvedGrid, model_piece, publish_grid
 from catalogdb.models.resolved.parquet import Columns, write_pieces
 from catalogdb.models.resolved.recipe import ResolvedRecipe
+from catalogdb.models.resolved.star_axis import StarAxis, star_layers
 from catalogdb.models.stellar.ingredients import Physics
 from catalogdb.storage.assets import stage_asset
 from catalogdb.storage.store import Store
@@ -52,62 +49,22 @@ def _screens(recipe: ResolvedRecipe, n_bands: int) -> tuple[dict[str, np.ndarray
     return {"distance": distance * 1.0, "av": av * 1.0, "rv": rv[mixture], "f_a": f_a[mixture]}, weight / weight.sum()
 
 
-def _isochrones(recipe: ResolvedRecipe, physics: Physics) -> Iterator[tuple[Stars, dict[str, np.ndarray]]]:
-    """Each isochrone's stars, with labels and weights. The IMF is that at birth, so dead stars are just absent."""
-    ages = zip(recipe.loga, priors.age_weight(np.array(recipe.loga)), strict=True)
-    metallicities = zip(recipe.z, priors.flat_weight(np.array(recipe.z)), strict=True)
-    for (z, z_width), (loga, years) in product(metallicities, ages):
-        points = physics.evolution.isochrone(loga, feh := physics.evolution.feh_of_z(z))
-        if points is None:
-            raise CatalogError(
-                f"The tracks have no isochrone at loga = {loga:g} and z = {z:g}. Narrow the recipe's ranges. "
-                "Files of isochrones serve only their own ages and metallicities."
-            )
-        limits = np.clip(recipe.mini, *points["mini"][[0, -1]])
-        masses = np.unique(points["mini"].clip(*limits))
-        if len(masses) < 2:
-            continue
-        points = points.at(np.interp(masses, points["mini"], np.arange(len(points))))
-        stars, mass_width = sample_isochrone(points, Resolution(recipe.step_mag, stagger=loga * 7.3 % 1))
-        labels = {name: stars[name] for name in ("mini", "logl", "logt", "logg")}
-        labels |= {"mact": np.minimum(stars.current_mass, stars["mini"]), "phase": stars["phase"].astype(np.int32)}
-        labels |= {name: np.full(len(stars), value, float) for name, value in (("loga", loga), ("z", z), ("feh", feh))}
-        yield stars, labels | {"weight": InitialMassFunction().density(stars["mini"]) * mass_width * years * z_width}
-
-
-def _stars(recipe: ResolvedRecipe, physics: Physics, n_screens: int) -> tuple[Stars, dict[str, np.ndarray], Counter]:
-    """The stars that have a spectrum and could be seen, their labels, and counts for the report."""
-    bands = [passband.name for passband in physics.passbands]
-    dust_free = library_fluxes(physics.atmospheres, physics.passbands)[:, 0]
-    limits = [10 ** (-0.4 * recipe.faintest_mag.get(band, -np.inf)) * recipe.distance[0] ** 2 for band in bands]
-    kept_stars, kept_labels, counts = [], [], Counter[str]()
-    for stars, labels in _isochrones(recipe, physics):
-        mix = physics.atmospheres.mix(stars)
-        flux = mix(dust_free)
-        kept = mix.covered & ((flux > limits).any(axis=1) | (not recipe.faintest_mag))
-        labels |= {f"{band}_flux_kpc": column for band, column in zip(bands, flux.T, strict=True)}
-        kept_stars.append(stars.take(kept))
-        kept_labels.append({name: column[kept] for name, column in labels.items()})
-        for name, which in {
-            "models": kept,
-            "outside_atmospheres": ~mix.covered,
-            "held_at_edge": mix.held & kept,
-        }.items():
-            counts[f"n_{name}"] += int(which.sum()) * n_screens
-        _check_size(counts["n_models"], len(bands))
-    if not counts["n_models"]:
+def _stars(recipe: ResolvedRecipe, physics: Physics, n_screens: int) -> StarAxis:
+    layers, n_stars = [], 0
+    for layer in star_layers(recipe, physics):
+        layers.append(layer)
+        _check_size((n_stars := n_stars + len(layer.weight)) * n_screens, len(physics.passbands))
+    if not n_stars:
         raise CatalogError("The recipe leaves no star. Check `mini`, `faintest_mag`, and that `distance` is in kpc.")
-    columns = {name: np.concatenate([labels[name] for labels in kept_labels]) for name in kept_labels[0]}
-    return Stars.concatenate(kept_stars), columns, counts
+    return StarAxis.concatenate(layers)
 
 
-def _models(
-    recipe: ResolvedRecipe, physics: Physics, stars: Stars, star_weight: np.ndarray, screen_weight: np.ndarray
-) -> Iterator[Columns]:
+def _models(recipe: ResolvedRecipe, physics: Physics, stars: StarAxis, screen_weight: np.ndarray) -> Iterator[Columns]:
     """Every star behind the first screen, then every star behind the second, and so on."""
-    mix, bands = physics.atmospheres.mix(stars), [passband.name for passband in physics.passbands]
+    mix, bands = stars.mix, [passband.name for passband in physics.passbands]
+    star_weight, n_stars = stars.weight / stars.weight.sum(), len(stars.weight)
     dimming = np.array(recipe.distance, np.float32)[:, None] ** -2
-    n_avs = np.clip(_MODELS_AT_ONCE // (len(stars) * len(dimming)), 1, _MOST_AVS_AT_ONCE)
+    n_avs = np.clip(_MODELS_AT_ONCE // (n_stars * len(dimming)), 1, _MOST_AVS_AT_ONCE)
     rv, f_a, _ = priors.dust_mixtures(np.array(recipe.rv), np.array(recipe.f_a))
     first_screen = 0
     for curve in map(mixture_curve, priors.milky_way_rv(rv, f_a).clip(*priors.RV_A_RANGE), f_a):
@@ -115,10 +72,10 @@ def _models(
             dust = (curve, np.array(recipe.av[start : start + n_avs]))
             at_kpc = mix(library_fluxes(physics.atmospheres, physics.passbands, [dust]).astype(np.float32))
             flux = (at_kpc.T[:, :, None, :] * dimming).reshape(len(bands), -1)
-            screen, star = np.divmod(np.arange(flux.shape[1]), len(stars))
+            screen, star = np.divmod(np.arange(flux.shape[1]), n_stars)
             screen += first_screen
             weight = star_weight[star] * screen_weight[screen]
-            yield model_piece(first_screen * len(stars), (star, screen), weight, dict(zip(bands, flux, strict=True)))
+            yield model_piece(first_screen * n_stars, (star, screen), weight, dict(zip(bands, flux, strict=True)))
             first_screen = screen[-1] + 1
 
 
@@ -129,18 +86,15 @@ def build_resolved_grid(store: Store, recipe_path: Path, name: str) -> ResolvedG
         if len(physics.passbands) > MAX_BANDS:
             raise CatalogError(f"{recipe_path} has {len(physics.passbands)} bands, and the limit is {MAX_BANDS}.")
         screens, screen_weight = _screens(recipe, len(physics.passbands))
-        stars, labels, counts = _stars(recipe, physics, len(screen_weight))
-        star_weight = labels.pop("weight")
-        write_pieces(
-            staged.folder / MODELS, _models(recipe, physics, stars, star_weight / star_weight.sum(), screen_weight)
-        )
+        stars = _stars(recipe, physics, len(screen_weight))
+        write_pieces(staged.folder / MODELS, _models(recipe, physics, stars, screen_weight))
         metadata = {
             "bands": [passband.name for passband in physics.passbands],
             "zero_points_flam": {passband.name: passband.zero_point_flam for passband in physics.passbands},
             "wavelengths_aa": {passband.name: passband.pivot_aa for passband in physics.passbands},
             "custom_bands": [asdict(band) for band in physics.custom_bands],
-            "notes": [f"They are {len(stars):,} stars behind each of {len(screen_weight):,} screens of dust."],
-            **counts,
+            "notes": [f"They are {len(stars.weight):,} stars behind each of {len(screen_weight):,} screens of dust."],
+            **{name: count * len(screen_weight) for name, count in stars.counts.items()},
         }
         provenance = {"recipe": recipe.model_dump(mode="json"), "recipe_folder": str(recipe_path.parent.resolve())}
-        return publish_grid(staged, labels, screens, metadata, provenance)
+        return publish_grid(staged, stars.labels, screens | {"screen_weight": screen_weight}, metadata, provenance)

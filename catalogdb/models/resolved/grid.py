@@ -13,6 +13,7 @@ import numpy as np
 from catalogdb.base.bands import Band
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import SOLAR_TEFF_K
+from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.models.resolved.parquet import Columns, read_columns, read_matrix, write_pieces
 from catalogdb.storage.assets import Asset, StagedAsset, open_asset
 from catalogdb.storage.bands import described_bands
@@ -53,11 +54,44 @@ class ResolvedGrid:
 
     @cached_property
     def stars(self) -> dict[str, np.ndarray]:
-        return read_columns(self.asset.intact_file(STARS))
+        """A binary has its primary's labels, and its mass ratio as `q`. Single stars have 0."""
+        stars = read_columns(self.asset.intact_file(STARS))
+        return {"q": np.zeros(len(stars["mini"]))} | stars
 
     @cached_property
     def dust(self) -> dict[str, np.ndarray]:
         return read_columns(self.asset.intact_file(DUST))
+
+    @cached_property
+    def mass_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest initial mass that each star stands for."""
+        from catalogdb.models.resolved.derived_weights import mass_cells
+
+        return (self.stars["mini_min"], self.stars["mini_max"]) if "mini_min" in self.stars else mass_cells(self.stars)
+
+    def stars_per_solar_mass(self, imf: InitialMassFunction) -> np.ndarray:
+        """The systems that each row of `stars` stands for, per solar mass formed at its age and metallicity.
+
+        That mass is of all primaries from 0.1 to 150 solar masses, living or dead, in the grid or not, and of their
+        companions. `imf` is the primaries'.
+        """
+        return self._shares * imf.stars_per_solar_mass(*self.mass_cells)
+
+    @cached_property
+    def _shares(self) -> np.ndarray | float:
+        """What the binaries make of each star's count, which is the same under any IMF."""
+        if "stars_per_solar_mass" not in self.stars:
+            return 1.0
+        alone = InitialMassFunction().stars_per_solar_mass(*self.mass_cells)
+        return self.stars["stars_per_solar_mass"] / alone.clip(1e-300)
+
+    def screen_weights(self) -> np.ndarray:
+        """Each row of `dust`'s share of the prior."""
+        from catalogdb.models.resolved.derived_weights import screen_factors
+
+        if "screen_weight" in self.dust:
+            return self.dust["screen_weight"].copy()
+        return screen_factors(self.weights(), self.places(), len(self.dust["av"]))
 
     def require(self, bands: Sequence[str], remedy: str) -> None:
         if missing := [band for band in bands if band not in self.bands]:

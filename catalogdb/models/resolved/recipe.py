@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from catalogdb.fitter.physics.systems import Binaries
 from catalogdb.models.stellar.axes import Axis
 from catalogdb.models.stellar.ingredients import Ingredients
 
@@ -29,10 +30,22 @@ class ResolvedRecipe(Ingredients):
     rv: Axis = Field((3.1,), description="R_V of the dust mixture. Only pairs with f_A that give 2 ≤ R_A ≤ 6 are kept.")
     f_a: Axis = Field((1.0,), description="The share of Milky Way dust in the mixture; the rest is like the SMC's.")
     mini: tuple[float, float] = Field((0.1, 150.0), description="The least and greatest initial mass, in solar masses.")
+    binary_fraction: float = Field(
+        0.4, ge=0, le=1, description="The share of stars with an unresolved companion, uniform in mass ratio."
+    )
+    q: Axis = Field(
+        (0.5, 0.7, 0.85, 0.96),
+        max_length=50,
+        description="The binaries' mass ratios. A companion that adds no visible light counts with the single star.",
+    )
     step_mag: float = Field(0.1, ge=0.005, le=2, description="The change in colour or brightness along an isochrone.")
     faintest_mag: dict[str, float] = Field(
         {}, description="A limit for some bands. A star that is fainter in all of them, even without dust, is left out."
     )
+
+    @property
+    def binaries(self) -> Binaries:
+        return Binaries(self.binary_fraction, tuple(ratio for ratio in self.q if ratio and self.binary_fraction))
 
     @model_validator(mode="after")
     def _physical(self) -> Self:
@@ -43,6 +56,7 @@ class ResolvedRecipe(Ingredients):
             "av": (0, 100),
             "rv": (2, 6),
             "f_a": (0, 1),
+            "q": (0, 1),
         }
         for name, (low, high) in ranges.items():
             if not low <= getattr(self, name)[0] <= getattr(self, name)[-1] <= high:
