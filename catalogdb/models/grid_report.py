@@ -17,7 +17,7 @@ def describe(grid: Asset) -> Iterator[str]:
     if count := facts.get("n_outside_atmospheres"):
         yield f"Left out {count:,} models beyond the atmospheres' range."
     if count := facts.get("n_held_at_edge"):
-        yield f"{count:,} models lie within 0.5 dex of the atmospheres' range in log g or [Fe/H], and took its edge."
+        yield f"{count:,} models lie beyond the atmospheres' range in log g or [Fe/H], and took its edge."
     for band in facts.get("custom_bands", ()):
         yield f"{band['name']} is centred on {band['pivot_um']:.3g} µm, in {band['system']} magnitudes."
     if facts.get("calibrated") is False:

@@ -70,13 +70,15 @@ class Library:
             Ragged(np.cumsum(new_logt) - 1, self.logg),
         ]
 
-    def corners(self, stars: Stars) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each star's eight spectra and their weights, and how far in dex it lies outside: infinitely, if in Teff."""
+    def corners(self, stars: Stars, gravity_reach_dex: float = REACH_DEX) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each star's eight spectra and their weights, and how far in dex it lies outside: infinitely, out of reach."""
+        reaches = {"feh": REACH_DEX, "logt": 0, "logg": gravity_reach_dex}
         rows, weights = np.zeros((1, len(stars)), np.intp), np.ones((1, len(stars)))
         outside = np.zeros(len(stars))
-        for level, label in zip(self._levels, ("feh", "logt", "logg"), strict=True):
+        for level, (label, reach) in zip(self._levels, reaches.items(), strict=True):
             excess = level.excess(rows, stars[label]).max(axis=0)
-            outside = np.maximum(outside, np.where(excess > ON_EDGE_DEX, np.inf if label == "logt" else excess, 0))
+            excess[excess > reach + ON_EDGE_DEX] = np.inf
+            outside = np.maximum(outside, np.where(excess > ON_EDGE_DEX, excess, 0))
             below, above, share = neighbours(level.position(rows, stars[label]))
             rows, weights = np.concatenate([below, above]), np.concatenate([weights * (1 - share), weights * share])
         return rows.T, weights.T, outside
@@ -111,6 +113,7 @@ class Atmospheres:
     """Libraries by priority. Their spectra are numbered one library after another."""
 
     libraries: Sequence[Library]
+    gravity_reach_dex: float = REACH_DEX
 
     def mix(self, stars: Stars) -> Mix:
         """Give each star to the first library that holds it or, failing that, to the nearest within reach."""
@@ -120,8 +123,8 @@ class Atmospheres:
         for library in self.libraries:
             in_range = np.abs(stars["logt"].clip(library.logt.min(), library.logt.max()) - stars["logt"]) <= ON_EDGE_DEX
             waiting = np.flatnonzero((outside > 0) & in_range)
-            own_rows, own_weights, distance = library.corners(stars.take(waiting))
-            nearer = (distance <= REACH_DEX + ON_EDGE_DEX) & (distance < outside[waiting])
+            own_rows, own_weights, distance = library.corners(stars.take(waiting), self.gravity_reach_dex)
+            nearer = distance < outside[waiting]
             won = waiting[nearer]
             rows[won], outside[won] = own_rows[nearer] + first_row, distance[nearer]
             weights[won] = own_weights[nearer] * 10 ** stars["logl"][won, None]

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from catalogdb.fitter.physics.interpolation import Ragged, at_value
-from catalogdb.fitter.physics.stars import Stars, feh_of_z, phase_at
+from catalogdb.fitter.physics.isochrone_table import IsochroneTable, ParsecIsochrones, continued
+from catalogdb.fitter.physics.stars import SOLAR_Z, Stars, feh_of_z, phase_at
 
 STATE = ("loga", "logt", "logl", "logg")
 SAME = 0.011  # dex within which an age or a metallicity is an isochrone's own
@@ -48,9 +49,14 @@ class Tracks:
     mini: np.ndarray
     eep: np.ndarray
     states: np.ndarray
+    pulsing_agb: IsochroneTable | None = None  # continues the isochrones that reach the last EEP
+    oldest_loga: float = np.inf
 
     def feh_of_z(self, z: float) -> float:
         return float(feh_of_z(z))
+
+    def z_of_feh(self, feh: float) -> float:
+        return SOLAR_Z * 10**feh
 
     def at_feh(self, feh: float) -> "Sheet":
         return Sheet(feh, self.mini, self.eep, at_value(self.states, self.feh, feh))
@@ -62,7 +68,14 @@ class Tracks:
     def isochrones(self, ages: Sequence[float], feh: float) -> list[Stars | None]:
         if not self.feh[0] - SAME <= feh <= self.feh[-1] + SAME:
             return [None] * len(ages)
-        return list(map(self.at_feh(feh).isochrone, ages))
+        sheet = self.at_feh(feh)
+        return [self._isochrone(sheet, loga) if loga <= self.oldest_loga else None for loga in ages]
+
+    def _isochrone(self, sheet: "Sheet", loga: float) -> Stars | None:
+        points = sheet.isochrone(loga)
+        if points is None or self.pulsing_agb is None or points["eep"][-1] < self.eep[-1]:
+            return points
+        return continued(points, loga, sheet.feh, self.pulsing_agb)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +138,10 @@ class Isochrones:
         gap, feh = min(((abs(np.log10(own / z)), feh) for own, feh in self.z_and_feh if own > 0), default=(np.inf, 0))
         return feh if gap <= SAME else float(feh_of_z(z))
 
+    def z_of_feh(self, feh: float) -> float:
+        gap, z = min(((abs(own - feh), z) for z, own in self.z_and_feh), default=(np.inf, 0))
+        return z if gap <= SAME else SOLAR_Z * 10**feh
+
     @property
     def feh(self) -> np.ndarray:
         return np.unique([member["feh"][0] for member in self.members])
@@ -142,4 +159,4 @@ class Isochrones:
         return [self.isochrone(loga, feh) for loga in ages]
 
 
-Evolution = Tracks | Isochrones
+Evolution = Tracks | Isochrones | ParsecIsochrones

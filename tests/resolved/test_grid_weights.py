@@ -82,9 +82,10 @@ def test_unseen_companions_stay_with_the_single_star(build):
     single, paired = build("single", "binary_fraction = 0"), build("default")
     alone, is_single = single.stars_per_solar_mass(KROUPA), paired.stars["q"] == 0
     assert not single.stars["q"].any()
+    is_old = single.stars["loga"] > 9
     assert paired.stars_per_solar_mass(KROUPA).sum() == pytest.approx(alone.sum() / 1.2)
     share = paired.stars_per_solar_mass(KROUPA)[is_single] * 1.2 / alone
-    assert share[(single.stars["logl"] > 3) & (single.stars["loga"] > 9)].min() > 0.96  # only a twin shows
+    assert share[(single.stars["logl"] > 3) & (single.stars["phase"] == 2) & is_old].min() > 0.96  # only a twin
     assert share.min() == pytest.approx(1 - 0.4 * 0.75)
     assert len(is_single) < 2.6 * len(alone)
 

@@ -17,6 +17,7 @@ from catalogdb.models.resolved.parquet import Columns, write_pieces
 from catalogdb.models.resolved.recipe import ResolvedRecipe
 from catalogdb.models.resolved.star_axis import StarAxis, star_layers
 from catalogdb.models.stellar.ingredients import Physics
+from catalogdb.models.stellar.whole import whole
 from catalogdb.storage.assets import stage_asset
 from catalogdb.storage.store import Store
 
@@ -82,7 +83,7 @@ def _models(recipe: ResolvedRecipe, physics: Physics, stars: StarAxis, screen_we
 def build_resolved_grid(store: Store, recipe_path: Path, name: str) -> ResolvedGrid:
     recipe = load_model(ResolvedRecipe, recipe_path)
     with stage_asset(store, "grids", name) as staged:
-        physics = recipe.load(recipe_path.parent)
+        physics = whole(recipe.load(recipe_path.parent))
         if len(physics.passbands) > MAX_BANDS:
             raise CatalogError(f"{recipe_path} has {len(physics.passbands)} bands, and the limit is {MAX_BANDS}.")
         screens, screen_weight = _screens(recipe, len(physics.passbands))

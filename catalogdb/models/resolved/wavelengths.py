@@ -13,6 +13,7 @@ from catalogdb.fitter.physics.stars import Stars
 from catalogdb.fitter.resolved.priors import RV_A_RANGE
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.stellar.ingredients import Ingredients
+from catalogdb.models.stellar.whole import whole
 
 
 def effective_wavelengths(grid: ResolvedGrid, model_ids: Sequence[int]) -> pa.Table:
@@ -21,7 +22,7 @@ def effective_wavelengths(grid: ResolvedGrid, model_ids: Sequence[int]) -> pa.Ta
         raise CatalogError(f"The grid {grid.asset.name!r} has models 0 to {grid.n_models - 1}, and no {outside[0]}.")
     recipe = grid.asset.provenance.get("recipe", {"bands": grid.bands})
     ingredients = Ingredients.of_stored({key: value for key, value in recipe.items() if key != "tracks"})
-    physics = ingredients.load(Path(grid.asset.provenance.get("recipe_folder", ".")))
+    physics = whole(ingredients.load(Path(grid.asset.provenance.get("recipe_folder", "."))))
 
     rows = []
     for model, place in zip(model_ids, grid.places()[list(model_ids)], strict=True):

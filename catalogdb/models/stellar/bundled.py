@@ -10,15 +10,19 @@ import numpy as np
 from catalogdb.fitter.physics.alpha import AlphaTrend
 from catalogdb.fitter.physics.atmospheres import Library
 from catalogdb.fitter.physics.corrections import Calibration, SpectrumCorrection, TemperatureCorrection, Term
-from catalogdb.fitter.physics.evolution import Tracks
+from catalogdb.fitter.physics.evolution import Evolution, Tracks
+from catalogdb.fitter.physics.isochrone_table import IsochroneTable, ParsecIsochrones
 from catalogdb.models.stellar import DATA
 
 CALIBRATION = DATA / "calibration.toml"
 TRACKS = ("mist",)
+EVOLUTION = (*TRACKS, "parsec")
+MIST_PULSING_AGB = "mist_agb"
 LIBRARIES = ("phoenix", "kurucz")
 ALPHA_RESPONSE = "phoenix_alpha"  # stored as a library, whose "spectra" are ratios
 
 STATE_STEPS = np.array([1e-8, 2e-5, 1e-4, 1e-4])  # dex; the ages of late phases differ in their seventh digit
+ISOCHRONE_STEPS = np.array([1e-7, 1e-4, 5e-4, 2e-3])  # ln mass, then dex
 SPECTRUM_STEP_DEX = 1e-3
 FAINTEST_SHAPE = 1e-24
 
@@ -52,6 +56,22 @@ def load_tracks(name: str) -> Tracks:
         states = np.ascontiguousarray(np.moveaxis(_unpack(file["steps"]), 0, -1)) * STATE_STEPS
         states[states[..., 0] == 0] = np.nan
         return Tracks(file["feh"], file["mini"], file["eep"], states)
+
+
+def save_isochrone_table(name: str, table: IsochroneTable) -> None:
+    steps = _pack(np.moveaxis(table.states / ISOCHRONE_STEPS, -1, 0))
+    np.savez_compressed(_path(name), feh=table.feh, loga=table.loga, steps=steps, phase=table.phase.astype(np.int8))
+
+
+@cache
+def load_isochrone_table(name: str) -> IsochroneTable:
+    with np.load(_path(name)) as file:
+        states = np.ascontiguousarray(np.moveaxis(_unpack(file["steps"]), 0, -1)) * ISOCHRONE_STEPS
+        return IsochroneTable(file["feh"], file["loga"], states, file["phase"])
+
+
+def load_evolution(name: str) -> Evolution:
+    return load_tracks(name) if name in TRACKS else ParsecIsochrones(load_isochrone_table(name))
 
 
 def save_library(library: Library, name: str) -> None:

@@ -44,7 +44,8 @@ class Ingredients(BaseModel):
     tracks: Names = Field(
         default=("mist",),
         min_length=1,
-        description='"mist" (built in), or files or folders of MIST tracks, MIST isochrones or PARSEC isochrones.',
+        description='"mist" or "parsec" (built in), or files or folders of MIST tracks, MIST isochrones or PARSEC '
+        "isochrones.",
     )
     atmospheres: Names = Field(
         default=bundled.LIBRARIES,
@@ -82,7 +83,7 @@ class Ingredients(BaseModel):
             return name if name in built_in else str((folder / Path(name).expanduser()).absolute())
 
         curves = {name: curve.model_copy(update={"file": absolute(curve.file)}) for name, curve in self.curves.items()}
-        tracks = tuple(absolute(name, bundled.TRACKS) for name in self.tracks)
+        tracks = tuple(absolute(name, bundled.EVOLUTION) for name in self.tracks)
         atmospheres = tuple(absolute(name, bundled.LIBRARIES) for name in self.atmospheres)
         return self.model_copy(update={"curves": curves, "tracks": tracks, "atmospheres": atmospheres})
 
@@ -102,11 +103,11 @@ class Ingredients(BaseModel):
 
 
 def _evolution(names: tuple[str, ...]) -> Evolution:
-    if not set(names) & set(bundled.TRACKS):
-        return read_evolution([_existing(name, bundled.TRACKS) for name in names])
+    if not set(names) & set(bundled.EVOLUTION):
+        return read_evolution([_existing(name, bundled.EVOLUTION) for name in names])
     if len(names) > 1:
         raise CatalogError("The built-in tracks cannot be mixed with others. Name only one kind in `tracks`.")
-    return bundled.load_tracks(names[0])
+    return bundled.load_evolution(names[0])
 
 
 def _library(name: str) -> Library:
