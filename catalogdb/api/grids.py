@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal, overload
 
 from catalogdb.api.stored import StoredGrid
 from catalogdb.base.display import ReadableList
@@ -9,7 +10,10 @@ from catalogdb.base.text import user_path
 from catalogdb.errors import CatalogError
 from catalogdb.storage.assets import list_assets, open_asset, stage_asset
 from catalogdb.storage.store import Store
-from catalogdb.wording import call
+from catalogdb.wording import argument, call
+
+if TYPE_CHECKING:
+    from catalogdb.models.grid_size import GridSize
 
 
 class Grids:
@@ -44,23 +48,36 @@ class Grids:
         import_beast_grid(self._store, path, name, None if vega is None else user_path(vega))
         return self.get(name)
 
-    def build(self, recipe: str | Path, name: str) -> StoredGrid:
+    @overload
+    def build(self, recipe: str | Path, name: str, dry_run: Literal[False] = False) -> StoredGrid: ...
+    @overload
+    def build(self, recipe: str | Path, name: str | None = None, *, dry_run: Literal[True]) -> "GridSize": ...
+    @overload
+    def build(self, recipe: str | Path, name: str | None, dry_run: bool) -> "StoredGrid | GridSize": ...
+
+    def build(self, recipe: str | Path, name: str | None = None, dry_run: bool = False) -> "StoredGrid | GridSize":
         """Build a grid from tracks, atmospheres, a dust curve and passbands.
 
         :param recipe: The path of a TOML recipe.
-        :param name: What a config's `grid` will call it.
+        :param name: What a config's `grid` will call it. A dry run needs none.
+        :param dry_run: Count the models and report the memory that they need, but store nothing.
         """
         from catalogdb.base.validation import load_model, read_toml
         from catalogdb.models.field.build import build_field_grid
         from catalogdb.models.field.recipe import FieldRecipe
+        from catalogdb.models.grid_size import field_size, resolved_size
+        from catalogdb.models.resolved.build import build_resolved_grid
 
         path = user_path(recipe)
-        if read_toml(path).get("kind") == "resolved":
-            from catalogdb.models.resolved.build import build_resolved_grid
-
+        is_resolved = read_toml(path).get("kind") == "resolved"
+        if dry_run:
+            return resolved_size(path) if is_resolved else field_size(path)
+        if name is None:
+            raise CatalogError(f"Give the grid a name with {argument('name')}, or add {argument('dry_run', True)}.")
+        if is_resolved:
             build_resolved_grid(self._store, path, name)
-            return self.get(name)
-        build_field_grid(self._store, load_model(FieldRecipe, path).anchored(path.parent), name)
+        else:
+            build_field_grid(self._store, load_model(FieldRecipe, path).anchored(path.parent), name)
         return self.get(name)
 
     def builtin(self, bands: Sequence[str]) -> StoredGrid:

@@ -12,14 +12,14 @@ app = typer.Typer()
 grid = typer.Typer(help="Import, build and list grids of stellar models.", no_args_is_help=True)
 app.add_typer(grid, name="grid")
 
-Name = Annotated[str, typer.Option(help="The name by which a config's `grid` setting will refer to it.")]
+NAME_HELP = "The name by which a config's `grid` setting will refer to it."
 
 
 @grid.command("import")
 def import_grid(
     db: DatabasePath,
     file: Annotated[Path, typer.Argument(help="A brutus grid (.h5) or a BEAST SED grid (.hd5).")],
-    name: Name,
+    name: Annotated[str, typer.Option(help=NAME_HELP)],
     vega: Annotated[Path | None, typer.Option(help="For a BEAST grid, the vega.hd5 that it was made with.")] = None,
 ) -> None:
     """Import a grid that brutus or the BEAST made."""
@@ -27,9 +27,16 @@ def import_grid(
 
 
 @grid.command()
-def build(db: DatabasePath, recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")], name: Name) -> None:
+def build(
+    db: DatabasePath,
+    recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")],
+    name: Annotated[str | None, typer.Option(help=NAME_HELP)] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the models and show the memory that they need, but store nothing.")
+    ] = False,
+) -> None:
     """Build a grid from tracks, atmospheres, a dust curve and passbands."""
-    typer.echo(catalogdb.open(db).grids.build(recipe, name))
+    typer.echo(catalogdb.open(db).grids.build(recipe, name, dry_run))
 
 
 @grid.command("list")

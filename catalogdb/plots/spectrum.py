@@ -10,8 +10,9 @@ from catalogdb.fitter.physics import extinction
 from catalogdb.fitter.physics.atmospheres import SOLAR_FLUX_AT_KPC
 from catalogdb.fitter.physics.passband import AB_FLUX, Passband
 from catalogdb.fitter.physics.stars import COLUMNS, Phase, Stars
-from catalogdb.fitter.resolved.priors import RV_A_RANGE
 from catalogdb.models.field.grid import FieldGrid
+from catalogdb.models.resolved.dust_law import DustLaw
+from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.stellar.passbands import named_passband
 from catalogdb.plots.physics import GridPhysics
 from catalogdb.plots.star import Star
@@ -56,7 +57,7 @@ def best_spectrum(star: Star, model_flux: Mapping[str, float]) -> Spectrum | Non
         for library, share in zip(libraries, shares, strict=True)
     ]
     dust_free = np.sum(parts, axis=0) * SOLAR_FLUX_AT_KPC / best["distance"] ** 2
-    reddened = dust_free * 10 ** (-0.4 * best["av"] * _dust_curve(best, source)(wavelength))
+    reddened = dust_free * _transmission(star, best, source, wavelength)
     to_jansky = AB_ZERO_POINT_JY / AB_FLUX * wavelength**2
     label = ("Model spectrum" if source.is_own else "Similar spectrum") + " (binary)" * (len(members) > 1)
     if not source.is_own or len(members) > 1:
@@ -70,7 +71,10 @@ def _best_point(star: Star) -> dict[str, float]:
     """Its labels, distance and dust."""
     fit = star.fit
     if star.is_resolved:
-        return {name: fit[f"{name}_best"] for name in (*_NEEDED, "distance", "av", "rv", "rv_a", "f_a")}
+        grid = ResolvedGrid(star.sample.grid)
+        names = (*_NEEDED, "loga", "mini", "distance", "av", "rv", "f_a")
+        ratio = grid.stars["q"][grid.places()[fit["best_model_id"], 0]] if grid.stars["q"].any() else 0
+        return {name: fit[f"{name}_best"] for name in names} | {"smf": ratio}
     point = {name: np.array([fit[f"best_{name}"]]) for name in ("model_id", "place") if fit[f"best_{name}"] is not None}
     best = {name: float(values[0]) for name, values in FieldGrid(star.sample.grid).properties(point).items()}
     best |= {name: fit[f"best_{name}"] for name in ("distance", "av", "rv")}
@@ -87,7 +91,10 @@ def _members(best: dict[str, float], source: GridPhysics) -> Stars:
     return members.replace(logl=members["logl"] + np.log10(best.get("brightening", 1)))
 
 
-def _dust_curve(best: dict[str, float], source: GridPhysics) -> extinction.Curve:
-    if "f_a" in best:
-        return extinction.mixture_curve(np.clip(best["rv_a"], *RV_A_RANGE), best["f_a"])
-    return extinction.milky_way_curve(source.dust_curve, np.clip(best["rv"], *extinction.rv_range(source.dust_curve)))
+def _transmission(star: Star, best: dict[str, float], source: GridPhysics, wavelength_aa: np.ndarray) -> np.ndarray:
+    if star.is_resolved:
+        law = DustLaw.of_provenance(star.sample.grid.provenance)
+        own = law.curve(best["rv"], best["f_a"])(wavelength_aa)
+        return 10 ** (-0.4 * best["av"] * own) * law.foreground(wavelength_aa)
+    curve = extinction.milky_way_curve(source.dust_curve, np.clip(best["rv"], *extinction.rv_range(source.dust_curve)))
+    return 10 ** (-0.4 * best["av"] * curve(wavelength_aa))

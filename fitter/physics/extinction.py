@@ -9,6 +9,7 @@ Curve = Callable[[np.ndarray], np.ndarray]  # wavelengths in Å -> A(λ) / A_V
 
 DEFAULT_CURVE = "F04"
 CURVES = ("F04", "F99", "F19", "G23", "CCM89", "O94", "M14")
+MAGELLANIC_CURVES = {"SMC": "G03_SMCBar", "LMC": "G03_LMCAvg", "LMC2": "G03_LMC2"}  # of Gordon et al. (2003)
 SMC_RV = 2.74
 
 
@@ -51,3 +52,18 @@ def milky_way_curve(name: str, rv: float) -> Curve:
 def mixture_curve(rv_a: float, f_a: float) -> Curve:
     """The BEAST's mix of Fitzpatrick (1999) dust of R_V = `rv_a` with the SMC bar's (Gordon et al. 2016)."""
     return _extended(_family("G16")(RvA=rv_a, fA=f_a), 1 / (f_a / rv_a + (1 - f_a) / SMC_RV))
+
+
+def _average(name: str) -> Any:
+    from dust_extinction import averages
+
+    return getattr(averages, MAGELLANIC_CURVES[name])()
+
+
+def magellanic_rv(name: str) -> float:
+    return float(_average(name).Rv)
+
+
+def magellanic_curve(name: str) -> Curve:
+    """One of the `MAGELLANIC_CURVES`, each of which has its own R_V."""
+    return _extended(_average(name), magellanic_rv(name))

@@ -107,7 +107,7 @@ def test_simulations_that_cannot_work_are_refused(built_db):
     [
         ("distance = 776 ", "distance = { start = 1, stop = 1500, step = 1 } ", "GB of memory"),
         ("distance = 776 ", "distance = 776000 ", "in kpc"),
-        ("stop = 10.13", "stop = 10.5", "no isochrone at loga = 10.3"),
+        ("stop = 10.1,", "stop = 10.5,", "no isochrone at loga = 10.3"),
         ("f_a = { start = 0, stop = 1, step = 0.25 }", "f_a = 0", "No pair"),
         ("z = [0.004,", "z = [-0.5,", "mass fractions"),
         ("{ HST_ACS_WFC_F475W", "{ F475W", "faintest_mag names F475W"),

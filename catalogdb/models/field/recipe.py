@@ -3,6 +3,7 @@
 import math
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from catalogdb.errors import suggest
@@ -10,14 +11,9 @@ from catalogdb.fitter.physics.extinction import CURVES, DEFAULT_CURVE
 from catalogdb.models.stellar.axes import Axis, expand_axis
 from catalogdb.models.stellar.ingredients import Ingredients
 
-DEFAULT_MINI = expand_axis(
-    [
-        {"start": 0.1, "stop": 0.4, "step_dex": 0.01},
-        {"start": 0.4, "stop": 1.6, "step_dex": 0.01},
-        {"start": 1.6, "stop": 5.0, "step_dex": 0.015},
-        {"start": 5.0, "stop": 40.0, "step_dex": 0.025},
-    ]
-)
+# In steps of about 0.01, 0.01, 0.015 and 0.025 dex.
+_MASS_RANGES = ((0.1, 0.4, 62), (0.4, 1.6, 62), (1.6, 5.0, 34), (5.0, 40.0, 38))
+DEFAULT_MINI = expand_axis([mass for span in _MASS_RANGES for mass in np.geomspace(*span).tolist()])
 DEFAULT_FEH = expand_axis(
     [
         {"start": -3.0, "stop": -1.5, "step": 0.25},

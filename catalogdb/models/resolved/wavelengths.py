@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.physics.extinction import mixture_curve
 from catalogdb.fitter.physics.photometry import library_fluxes
 from catalogdb.fitter.physics.stars import Stars
-from catalogdb.fitter.resolved.priors import RV_A_RANGE
+from catalogdb.models.resolved.dust_law import DustLaw
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.stellar.ingredients import Ingredients
 from catalogdb.models.stellar.whole import whole
@@ -24,12 +23,15 @@ def effective_wavelengths(grid: ResolvedGrid, model_ids: Sequence[int]) -> pa.Ta
     ingredients = Ingredients.of_stored({key: value for key, value in recipe.items() if key != "tracks"})
     physics = whole(ingredients.load(Path(grid.asset.provenance.get("recipe_folder", "."))))
 
+    law = DustLaw.of_provenance(grid.asset.provenance)
+    atmospheres = law.behind_foreground(physics.atmospheres)
+
     rows = []
     for model, place in zip(model_ids, grid.places()[list(model_ids)], strict=True):
         labels = grid.labels(place[None])
         mix = physics.atmospheres.mix(Stars.of(**labels, eep=np.nan, phase=0))
-        dust = (mixture_curve(labels["rv_a"].clip(*RV_A_RANGE).item(), labels["f_a"].item()), labels["av"])
-        flux, moment = (mix(library_fluxes(physics.atmospheres, physics.passbands, [dust], n)).ravel() for n in (0, 1))
+        dust = (law.curve(labels["rv"].item(), labels["f_a"].item()), labels["av"])
+        flux, moment = (mix(library_fluxes(atmospheres, physics.passbands, [dust], n)).ravel() for n in (0, 1))
         for passband, photons, weighted in zip(physics.passbands, flux, moment, strict=True):
             effective = weighted / photons if photons > 0 else None
             rows.append((model, passband.name, passband.pivot_aa, effective))

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MOST_VALUES = 2000
+ON_STOP = 1e-3  # of a step, so that a rounded step such as 0.33334 still reaches `stop`
 
 
 class Steps(BaseModel):
-    """From `start` to `stop`, both included, in even steps of at most `step`, or of `step_dex` in the logarithm."""
+    """From `start` in steps of `step`, or of `step_dex` in the logarithm, as far as `stop` and no further."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -31,9 +32,9 @@ class Steps(BaseModel):
         )
         if intervals > MOST_VALUES:
             raise ValueError(f"that is {intervals:,.0f} steps, and the most is {MOST_VALUES:,}")
-        return (np.linspace if self.step else np.geomspace)(
-            self.start, self.stop, math.ceil(intervals - 1e-6) + 1
-        ).tolist()
+        counts = np.arange(math.floor(intervals + ON_STOP) + 1)
+        values = self.start + self.step * counts if self.step else self.start * 10 ** ((self.step_dex or 0) * counts)
+        return values.clip(max=self.stop).tolist()
 
 
 def expand_axis(given: Any) -> list[float]:
@@ -48,7 +49,7 @@ def expand_axis(given: Any) -> list[float]:
             values.append(part)
         else:
             raise ValueError("give numbers, or ranges such as { start = 0.5, stop = 2, step = 0.025 }")
-    return sorted({round(value, 6) + 0.0 for value in values})
+    return sorted({round(value, 6 if abs(value) >= 0.1 else 9) + 0.0 for value in values})
 
 
 Axis = Annotated[tuple[float, ...], BeforeValidator(expand_axis), Field(min_length=1, max_length=MOST_VALUES)]
