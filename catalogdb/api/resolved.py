@@ -145,10 +145,10 @@ class Resolved:
         :param format: "arrow", "astropy" (with units and descriptions) or "polars".
         """
         from catalogdb.base.validation import load_model
-        from catalogdb.models.population import Population
+        from catalogdb.models.population import SurveyModel
         from catalogdb.settings.resolved import ResolvedSettings
 
-        population = Population(self._store, load_model(ResolvedSettings, config))
+        population = SurveyModel(self._store, load_model(ResolvedSettings, config))
         flux, weight = population.grid.fluxes(population.bands), population.grid.weights()
         rows = []
         for density_bin in range(len(population.density_edges) + 1):

@@ -1,4 +1,4 @@
-"""The model of a population that a config describes: its grid, noise and priors, in one catalog's bands."""
+"""What a config says of a survey of resolved stars: its grid, noise and priors, in one catalog's bands."""
 
 import threading
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Searchable:
     model_id: np.ndarray  # by slot
 
 
-class Population:
+class SurveyModel:
     def __init__(
         self, store: Store, settings: ResolvedSettings, bands: Sequence[str] | None = None, version: int = 0
     ) -> None:
@@ -53,6 +53,7 @@ class Population:
         self.grid.require(wanted, "Use another grid, or leave those bands out with the `ignore_bands` setting.")
         self.grid.require(list(settings.saturation_mag), "Correct the `saturation_mag` setting.")
         self.bands = [band for band in self.grid.bands if band in wanted]
+        self.min_bands = min(settings.min_bands, len(self.bands))
 
         self.noise_model = None if settings.noise_model is None else NoiseModel.open(store, settings.noise_model)
         if self.noise_model:
@@ -60,10 +61,17 @@ class Population:
         self.density_edges = self.noise_model.density_edges if self.noise_model else []
         self._star_factor, self._dust_factor = self._prior_factors()
         self._searchable: dict[int, Searchable] = {}
-        self._lock = threading.Lock()
+        self._noise: dict[int, Noise] = {}
+        self._lock = threading.RLock()
 
     def noise(self, density_bin: int) -> Noise:
-        return self.noise_model.part(density_bin, self.bands) if self.noise_model else CatalogErrors()
+        """One part of the noise model. It is kept, along with what it learns from its tests."""
+        if self.noise_model is None:
+            return CatalogErrors()
+        with self._lock:
+            if density_bin not in self._noise:
+                self._noise[density_bin] = self.noise_model.part(density_bin, self.bands, self.min_bands)
+            return self._noise[density_bin]
 
     def prior(self, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Some models' probabilities under the settings' priors, from their weights in the grid."""

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from catalogdb.settings.base import Settings
 
+MIN_BANDS = 4
 _AV_PRIOR_SIGMA = 0.5
 
 
@@ -17,7 +18,11 @@ class ResolvedSettings(Settings):
     error_floor_mag: float = Field(
         0.02, ge=0, le=1, description="Added in quadrature to the catalog's errors. A noise model is used as it is."
     )
-    min_bands: int = Field(4, ge=1, description="A star with fewer bands gets the status `too_few_bands`.")
+    min_bands: int = Field(
+        MIN_BANDS,
+        ge=1,
+        description="A star with fewer bands gets the status `too_few_bands`. If the catalog has fewer, it needs all.",
+    )
 
     saturation_mag: dict[str, float] = Field(
         {}, description="A magnitude for each band that saturates. Models brighter than any of them are trimmed."

@@ -10,7 +10,7 @@ import pyarrow as pa
 from catalogdb.base.validation import load_model
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.api import ingest
-from catalogdb.models.population import Population
+from catalogdb.models.population import SurveyModel
 from catalogdb.models.resolved.tree_files import map_pieces
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.releases import Release, open_release
@@ -24,14 +24,14 @@ _BATCH = 100_000
 _LEAST_YIELD = 1e-3
 
 
-def _least_fluxes(population: Population, brighter_than: Mapping[str, float]) -> np.ndarray:
+def _least_fluxes(population: SurveyModel, brighter_than: Mapping[str, float]) -> np.ndarray:
     if unknown := [band for band in brighter_than if band not in population.bands]:
         raise CatalogError(f"There is no band {unknown[0]} to limit. The bands are {', '.join(population.bands)}.")
     return np.array([10 ** (-0.4 * brighter_than[b]) if b in brighter_than else -np.inf for b in population.bands])
 
 
 def _observe(
-    population: Population, density_bin: int, n_stars: int, least_flux: np.ndarray, rng: np.random.Generator
+    population: SurveyModel, density_bin: int, n_stars: int, least_flux: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Models and their observed fluxes. Limits apply to what is observed, so the fit's priors stay the true ones."""
     grid, noise = population.grid, population.noise(density_bin)
@@ -75,7 +75,7 @@ def simulate_resolved(
     """
     if not 1 <= n_stars <= MAX_STARS:
         raise CatalogError(f"A simulation has from 1 to {MAX_STARS:,} stars, not {n_stars:,}.")
-    population = Population(store, load_model(ResolvedSettings, config))
+    population = SurveyModel(store, load_model(ResolvedSettings, config))
     if population.noise_model is None:
         raise CatalogError(
             "A resolved population is simulated through a noise model. Name a `noise_model` in the config."

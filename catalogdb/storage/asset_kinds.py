@@ -72,6 +72,7 @@ ASSET_SETTINGS = {kind.setting: kind.folder for kind in ASSET_KINDS.values() if 
 TABLE_VIEWS = {
     "offsets": ("name", "offsets.parquet"),
     "noise": ("noise_model", "curves.parquet"),
+    "artificial_stars": ("noise_model", "tests.parquet"),
     "noise_correlations": ("noise_model", "correlations.parquet"),
     **{
         view: ("name", f"{view}.parquet")

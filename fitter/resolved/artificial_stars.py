@@ -23,21 +23,42 @@ _MEDIAN_DEVIATION = 0.6745  # of a unit Gaussian
 
 @dataclass(frozen=True)
 class Tests:
-    """Fluxes, (test, band). `injected` is NaN where a band was not observed, and `measured` where not recovered."""
+    """Fluxes, (test, band). `inputs` is NaN where a band was left out of a test, and `measured` where it was lost."""
 
-    injected: np.ndarray
+    inputs: np.ndarray
     measured: np.ndarray
+    covered: np.ndarray  # whether the band had an input, and its images reached the test's place
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, measured: np.ndarray, covered: np.ndarray | bool = True) -> Self:
+        covered = np.isfinite(inputs) & covered
+        return cls(inputs, np.where(covered, measured, np.nan), covered)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Tests"]) -> Self:
-        return cls(np.concatenate([part.injected for part in parts]), np.concatenate([part.measured for part in parts]))
+        return cls(
+            *map(np.concatenate, zip(*((part.inputs, part.measured, part.covered) for part in parts), strict=True))
+        )
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, injected=self.injected[rows], measured=self.measured[rows])
+        return type(self)(self.inputs[rows], self.measured[rows], self.covered[rows])
+
+    @property
+    def injected(self) -> np.ndarray:
+        """The inputs, with NaN where a band did not observe them."""
+        return np.where(self.covered, self.inputs, np.nan)
+
+    @property
+    def is_simultaneous(self) -> np.ndarray:
+        return np.isfinite(self.inputs).all(axis=1) & self.covered.any(axis=1)
+
+    def is_listed(self, n_needed: int) -> np.ndarray:
+        """Whether each test was measured in so many bands, or else in all that observed it."""
+        return self.recovered.sum(axis=1) >= np.clip(self.covered.sum(axis=1), 1, n_needed)
 
     @property
     def recovered(self) -> np.ndarray:
-        return np.isfinite(self.injected) & np.isfinite(self.measured)
+        return np.isfinite(self.measured)
 
     def without_chance_matches(self) -> Self:
         """Count a test as not recovered where it came back over twice as bright, since that is a neighbour's light.
@@ -104,7 +125,7 @@ def correlations(tests: Tests, curves: list[BandCurve]) -> Correlations:
     residuals = standard_residuals(tests, curves)
     n_groups = np.clip(len(residuals) // _TESTS_PER_GROUP, 1, _MOST_GROUPS)
     groups = np.array_split(np.argsort(brightness(tests.injected)), n_groups)
-    typical = [np.exp(np.log(tests.injected[group]).mean(axis=0)) for group in groups]
+    typical = [np.exp(np.log(tests.inputs[group]).mean(axis=0)) for group in groups]
     return Correlations(np.array(typical), np.array([_rank_correlation(residuals[group]) for group in groups]))
 
 

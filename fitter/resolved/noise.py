@@ -1,5 +1,6 @@
 """Noise models: from a model's fluxes to the Gaussian of its observations, and to its completeness."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,14 +9,30 @@ import numpy as np
 from catalogdb.fitter.resolved.gaussians import Gaussians
 
 _FAINTEST_FLUX = 1e-30
+DETECTION_SIGMAS = 4  # as in PHAT's catalogs
 
 
 class Noise(Protocol):
     """The methods take some models' numbers and their fluxes, (model, band)."""
 
-    def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians: ...
+    n_needed: int  # the bands in which a star must be measured, to count as recovered
 
-    def completeness(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray: ...
+    def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians:
+        """The one Gaussian that describes the core of each model's errors."""
+
+    def completeness(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
+        """The chance that each band measures each model, (model, band)."""
+
+    def recovered(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
+        """The chance that each model passes the catalog's cuts and is measured in enough bands, (model,).
+
+        Without tests in all bands at once, a star is taken to lose its bands in the order of their completeness.
+        """
+        return np.sort(self.completeness(models, flux), axis=1)[:, -self.n_needed].astype(np.float64)
+
+    def components(self, models: np.ndarray, flux: np.ndarray) -> list[tuple[np.ndarray, Gaussians]]:
+        """The measured fluxes of recovered stars, as Gaussians with each model's share in them. The core is first."""
+        return [(np.ones(len(flux)), self.gaussians(models, flux))]
 
     def covers(self, models: np.ndarray) -> np.ndarray:
         """Whether each model has a Gaussian."""
@@ -24,6 +41,8 @@ class Noise(Protocol):
 
 class CatalogErrors(Noise):
     """No noise model. Each star brings its own errors, which scale these unit ones."""
+
+    n_needed = 1
 
     def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians:
         return Gaussians.independent(flux, np.ones_like(flux))
@@ -39,13 +58,14 @@ class NoisePerModel(Noise):
     bias: np.ndarray
     sigma: np.ndarray
     correlation: np.ndarray
-    recovered: np.ndarray  # the completeness
+    complete: np.ndarray
+    n_needed: int
 
     def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians:
         return Gaussians(flux + self.bias[models], self.sigma[models], self.correlation[models])
 
     def completeness(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
-        return self.recovered[models]
+        return self.complete[models]
 
     def covers(self, models: np.ndarray) -> np.ndarray:
         return (self.sigma[models] > 0).all(axis=1)
@@ -74,6 +94,14 @@ class BandCurve:
         bias = np.interp(flux, nodes, np.append(0, self.bias[measured]))
         return bias * brighter, np.interp(flux, nodes, np.append(sky, scatter)) * brighter
 
+    @property
+    def limit(self) -> float:
+        """The flux at which the completeness first rises to half of its highest, or else that of a bare detection."""
+        half = self.completeness.max() / 2
+        if first := int(np.argmax(self.completeness >= half)):
+            return float(np.interp(half, self.completeness[first - 1 : first + 1], self.flux[first - 1 : first + 1]))
+        return DETECTION_SIGMAS * float(self.bias_and_scatter(np.zeros(1))[1][0])
+
     def completeness_at(self, flux: np.ndarray) -> np.ndarray:
         """It falls to zero a magnitude below the faintest tests."""
         return np.interp(flux, np.append(self.flux[0] * 10**-0.4, self.flux), np.append(0, self.completeness))
@@ -91,6 +119,13 @@ class Correlations:
     flux: np.ndarray  # (group, band) each group's typical input
     matrices: np.ndarray  # (group, band, band)
 
+    def at(self, flux: np.ndarray) -> Iterator[np.ndarray]:
+        """Each model's correlation, for one pair of bands after another."""
+        magnitude, nodes = brightness(flux), brightness(self.flux)
+        order = np.argsort(nodes)
+        for a, b in zip(*np.tril_indices(flux.shape[1], -1), strict=True):
+            yield np.interp(magnitude, nodes[order], self.matrices[order, a, b])
+
 
 @dataclass(frozen=True)
 class NoiseCurves(Noise):
@@ -99,23 +134,28 @@ class NoiseCurves(Noise):
     curves: list[BandCurve]
     correlations: Correlations | None
     fractional_covariance: np.ndarray  # (band, band)
+    n_needed: int
 
     def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians:
-        curves, calibration = self.curves, self.fractional_covariance
+        curves = self.curves
         bias, scatter = np.stack([curve.bias_and_scatter(f) for curve, f in zip(curves, flux.T, strict=True)], axis=2)
-        sigma = np.sqrt(scatter**2 + calibration.diagonal() * flux.astype(np.float64) ** 2)
-        if self.correlations is None:
-            return Gaussians.independent(flux + bias, sigma)
-
-        rows, columns = np.tril_indices(len(curves), -1)
-        correlation = np.empty((len(rows), len(flux)), np.float32)
-        magnitude, measured, calibrated = brightness(flux), (scatter / sigma).T.copy(), (flux / sigma).T.copy()
-        nodes = brightness(self.correlations.flux)
-        order = np.argsort(nodes)
-        for pair, (a, b) in enumerate(zip(rows, columns, strict=True)):
-            crowding = np.interp(magnitude, nodes[order], self.correlations.matrices[order, a, b])
-            correlation[pair] = crowding * measured[a] * measured[b] + calibration[a, b] * calibrated[a] * calibrated[b]
-        return Gaussians(flux + bias, sigma, correlation.T)
+        return self._calibrated(flux, bias, scatter, self.correlations.at(flux) if self.correlations else None)
 
     def completeness(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
         return np.stack([curve.completeness_at(f) for curve, f in zip(self.curves, flux.T, strict=True)], 1)
+
+    def _calibrated(
+        self, flux: np.ndarray, bias: np.ndarray, scatter: np.ndarray, crowding: Iterable[np.ndarray] | None
+    ) -> Gaussians:
+        """Add the calibration to the tests' errors. `crowding` has their correlations, pair by pair of bands."""
+        calibration = self.fractional_covariance
+        sigma = np.sqrt(scatter**2 + calibration.diagonal() * flux.astype(np.float64) ** 2)
+        if crowding is None:
+            return Gaussians.independent(flux + bias, sigma)
+
+        rows, columns = np.tril_indices(len(self.curves), -1)
+        correlation = np.empty((len(rows), len(flux)), np.float32)
+        measured, calibrated = (scatter / sigma).T.copy(), (flux / sigma).T.copy()
+        for pair, (a, b, tested) in enumerate(zip(rows, columns, crowding, strict=True)):
+            correlation[pair] = tested * measured[a] * measured[b] + calibration[a, b] * calibrated[a] * calibrated[b]
+        return Gaussians(flux + bias, sigma, correlation.T)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import catalogdb
 from catalogdb.base.arrow import float_column
 from catalogdb.database import Database
-from catalogdb.models.population import Population
+from catalogdb.models.population import SurveyModel
 from catalogdb.models.resolved.beast_grid import DUST_NAMES, STAR_NAMES
 from catalogdb.models.resolved.calibration import HST_BANDS
 from catalogdb.models.resolved.recipe import PHAT_RECIPE
@@ -123,7 +123,7 @@ def _many_like_brick_15(db: Database, n_stars: int) -> pa.Table:
 
 def _simultaneous_tests(db: Database, settings: dict[str, Any], scratch: Path) -> Path:
     """Made-up tests with Brick 15's bias and scatter, and a correlation of 0.3 between every two bands."""
-    population, rng = Population(db.store, ResolvedSettings(**settings)), np.random.default_rng(0)
+    population, rng = SurveyModel(db.store, ResolvedSettings(**settings)), np.random.default_rng(0)
     flux = rng.choice(population.grid.fluxes(HST_BANDS), 50_000)
     independent = population.noise(0).gaussians(np.arange(len(flux)), flux)
     rates = replace(independent, correlation=np.full((len(flux), 15), 0.3)).sample(rng)
@@ -137,7 +137,7 @@ def _beast_seconds(
     db: Database, settings: dict[str, Any], releases: tuple[str, ...], n_stars: int, scratch: Path
 ) -> np.ndarray:
     """Per star, for the first stars of each release, with the same models and noise."""
-    population = Population(db.store, ResolvedSettings(**settings))
+    population = SurveyModel(db.store, ResolvedSettings(**settings))
     grid, places, flux = population.grid, population.grid.places(), population.grid.fluxes(HST_BANDS)
     gaussians, flam = population.noise(0).gaussians(np.arange(len(flux)), flux), grid.zero_points(HST_BANDS)
     labels = grid.labels(places)

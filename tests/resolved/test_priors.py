@@ -7,7 +7,7 @@ from scipy import stats
 from catalogdb.base.validation import load_model
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.resolved.priors import dust_mixtures
-from catalogdb.models.population import Population
+from catalogdb.models.population import SurveyModel
 from catalogdb.settings.resolved import ResolvedSettings
 
 AGE_EDGES = 10 ** np.array([6.85, 7.15, 7.65, 8.1, 8.6, 9.3, 9.9])
@@ -16,7 +16,7 @@ DISTANCE_EDGES = np.array([662, 738, 838, 962])
 
 
 def prior_of(db, **settings):
-    population = Population(db.store, load_model(ResolvedSettings, {"grid": "small", **settings}))
+    population = SurveyModel(db.store, load_model(ResolvedSettings, {"grid": "small", **settings}))
     places = population.grid.places()
     return population.grid.labels(places) | {"prior": population.prior(population.grid.weights(), places)}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from catalogdb.analysis.resolved.fitted import Posterior
 from catalogdb.fitter.resolved.marginals import Bins, thin
-from catalogdb.models.population import Population, Searchable
+from catalogdb.models.population import Searchable, SurveyModel
 from catalogdb.models.resolved.beast_grid import DUST_NAMES, PC_PER_KPC, STAR_NAMES
 
 _SOLAR_MBOL = 4.74
@@ -34,7 +34,7 @@ def _log(flam: np.ndarray) -> np.ndarray:
 
 
 class BeastQuantities:
-    def __init__(self, population: Population, searched: list[Searchable]) -> None:
+    def __init__(self, population: SurveyModel, searched: list[Searchable]) -> None:
         grid, bands = population.grid, population.bands
         stars = {theirs: grid.stars[ours] for ours, theirs in STAR_NAMES.items()}
         stars |= {"radius": grid.stars["radius"], "mbol": _SOLAR_MBOL - 2.5 * grid.stars["logl"]}

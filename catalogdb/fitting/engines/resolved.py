@@ -11,7 +11,7 @@ from catalogdb.fitter.constants import LN_FLUX_PER_MAG, STATISTICS
 from catalogdb.fitter.resolved.fit import Photometry
 from catalogdb.fitting.engines.base import Posteriors, result_table
 from catalogdb.fitting.engines.checks import Catalog
-from catalogdb.models.population import Population
+from catalogdb.models.population import SurveyModel
 from catalogdb.models.resolved.grid import DUST_QUANTITIES, STAR_QUANTITIES
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.store import Store
@@ -24,7 +24,7 @@ class ResolvedEngine:
     ALGORITHM_VERSION = 1
 
     def __init__(self, store: Store, settings: ResolvedSettings, bands: Sequence[str]) -> None:
-        self.settings, self.population = settings, Population(store, settings, bands, self.ALGORITHM_VERSION)
+        self.settings, self.population = settings, SurveyModel(store, settings, bands, self.ALGORITHM_VERSION)
         if len(self.population.bands) < settings.min_bands:
             raise CatalogError(
                 f"A fit needs {settings.min_bands} bands, and these stars have only {len(self.population.bands)}. "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,7 +89,7 @@ def _read_match(file: NumberFile, bands: Sequence[str], treatment: Treatment) ->
     names = [name.upper() for name in source.schema.names]
     columns = _read_numbers(source, names, treatment.cuts)
     injected, measured = np.hsplit(_flux(np.column_stack([columns[name] for name in names])), 2)
-    return _after_cuts(injected, measured, columns)
+    return _after_cuts(Tests.of(injected, measured), columns)
 
 
 def _read_table(
@@ -108,9 +108,11 @@ def _read_table(
 
     injected = np.column_stack([_flux(columns[name]) for name in inputs])
     measured = np.column_stack([columns[name] if name in rates else _flux(columns[name]) for name in outputs])
+    covered = np.ones(injected.shape, bool)
     for band, (name, flag) in enumerate(zip(outputs, flags, strict=True)):
         if (rate := f"{name.rpartition('_')[0]}_RATE") in rates:
-            injected[found & ~has_rate[rate], band] = measured[~(found & has_rate[rate]), band] = np.nan
+            covered[:, band] = has_rate[rate] | ~found
+            measured[~found, band] = np.nan
         if flag in columns:
             measured[np.isin(columns[flag], BAD_FLAGS), band] = np.nan
     if "CUT_FLAG" in columns:
@@ -119,14 +121,15 @@ def _read_table(
         10 ** (0.4 * band.ab_offset) if name.endswith("_ABMAG") else dolphot_flux(band, treatment.presets)
         for band, name in zip(bands, outputs, strict=True)
     ]
-    return _after_cuts(injected * scale, measured * scale, columns)
+    return _after_cuts(Tests.of(injected * scale, measured * scale, covered), columns)
 
 
-def _after_cuts(injected: np.ndarray, measured: np.ndarray, columns: dict[str, np.ndarray]) -> tuple[Tests, np.ndarray]:
+def _after_cuts(tests: Tests, columns: dict[str, np.ndarray]) -> tuple[Tests, np.ndarray]:
     """The tests, and their densities and positions as three rows."""
-    unknown, inside = np.full(len(injected), np.nan), columns[_IS_OUTSIDE] == 0
+    unknown, inside = np.full(len(tests.inputs), np.nan), columns[_IS_OUTSIDE] == 0
     places = np.array([columns.get(first, columns.get(second, unknown)) for first, second in _PLACE_COLUMNS])
-    return Tests(injected, np.where(columns[_FAILS][:, None], np.nan, measured)).take(inside), places[:, inside]
+    passing = replace(tests, measured=np.where(columns[_FAILS][:, None], np.nan, tests.measured))
+    return passing.take(inside), places[:, inside]
 
 
 def _band_columns(source: Source, bands: Sequence[str], kinds: Sequence[str]) -> list[str]:

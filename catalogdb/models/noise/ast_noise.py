@@ -12,7 +12,7 @@ from catalogdb.errors import CatalogError
 from catalogdb.fitter.resolved.artificial_stars import MIN_PER_CORRELATION, Tests, band_curve, correlations
 from catalogdb.fitter.resolved.noise import BandCurve
 from catalogdb.models.noise.ast_files import AstFile
-from catalogdb.models.noise.model import CORRELATIONS, CURVES, NoiseLayout
+from catalogdb.models.noise.model import CORRELATIONS, CURVES, TESTS, NoiseLayout
 from catalogdb.storage.assets import Asset, StagedAsset
 from catalogdb.wording import argument
 
@@ -67,15 +67,31 @@ def _correlation_rows(
         yield pair | {"correlation": found.matrices[group, a, b]}
 
 
+def _test_rows(tests: Tests, density_bin: int, first: int, bands: Sequence[str]) -> pa.Table:
+    """A row for each test and band, with the tests numbered from `first`."""
+    numbers, places = np.indices(tests.inputs.shape, np.int32).reshape(2, -1)
+    return pa.table(
+        {
+            "density_bin": np.full_like(numbers, density_bin),
+            "test": numbers + np.int32(first),
+            "band": pa.DictionaryArray.from_arrays(places, list(bands)),
+            "input_flux": pa.array(tests.inputs.ravel().astype(np.float32), from_pandas=True),
+            "flux": pa.array(tests.measured.ravel().astype(np.float32), from_pandas=True),
+            "observed": tests.covered.ravel(),
+        }
+    )
+
+
 def build_noise(
     staged: StagedAsset, files: Sequence[AstFile], layout: NoiseLayout, calibration: np.ndarray, cuts: str | None
 ) -> Asset:
     """`calibration` is the fractional covariance to add, and `cuts` are those that the tests have been through."""
-    curve_tables, correlation_rows, counts = [], [], np.zeros(3, int)
+    curve_tables, test_tables, correlation_rows, counts = [], [], [], np.zeros(3, int)
     for density_bin, matched in enumerate(_tests_by_density(files, layout.density_edges)):
         where = f" in density bin {density_bin}" if layout.density_edges else ""
         tests = matched.without_chance_matches()
-        counts += len(tests.injected), tests.recovered.sum(), matched.recovered.sum() - tests.recovered.sum()
+        test_tables.append(_test_rows(tests, density_bin, counts[0], layout.bands))
+        counts += len(tests.inputs), tests.recovered.sum(), matched.recovered.sum() - tests.recovered.sum()
         curves = _curves(tests, layout.bands, where)
         for band, curve in zip(layout.bands, curves, strict=True):
             labels = {"density_bin": [density_bin] * len(curve.flux), "band": [band] * len(curve.flux)}
@@ -86,6 +102,7 @@ def build_noise(
             correlation_rows += [{"density_bin": density_bin, **row} for row in rows]
 
     pq.write_table(pa.concat_tables(curve_tables), staged.folder / CURVES)
+    pq.write_table(pa.concat_tables(test_tables), staged.folder / TESTS, compression="zstd")
     if layout.is_correlated:
         pq.write_table(pa.Table.from_pylist(correlation_rows), staged.folder / CORRELATIONS)
     facts = dict(zip(("n_tests", "n_recovered", "n_chance_matches"), counts.tolist(), strict=True))

@@ -10,14 +10,18 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from catalogdb.errors import CatalogError
+from catalogdb.fitter.resolved.artificial_stars import Tests
 from catalogdb.fitter.resolved.noise import BandCurve, Correlations, Noise, NoiseCurves, NoisePerModel
+from catalogdb.fitter.resolved.tested_noise import NoiseWithTests
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.parquet import read_matrix
+from catalogdb.settings.resolved import MIN_BANDS
 from catalogdb.storage.assets import Asset, open_asset
 from catalogdb.storage.store import Store
 from catalogdb.wording import call
 
 CURVES, CORRELATIONS, PER_MODEL = "curves.parquet", "correlations.parquet", "models.parquet"
+TESTS = "tests.parquet"  # which version 0.1.0 did not keep
 
 
 def correlation_columns(bands: Sequence[str]) -> list[str]:
@@ -71,13 +75,29 @@ class NoiseModel:
                 "Use another, or leave those bands out with the `ignore_bands` setting."
             )
 
-    def part(self, density_bin: int, bands: Sequence[str]) -> Noise:
+    def part(self, density_bin: int, bands: Sequence[str], min_bands: int = MIN_BANDS) -> Noise:
+        """A star counts as recovered if it is measured in `min_bands` of these bands, or in all if they are fewer."""
+        n_needed = min(min_bands, len(bands))
         if PER_MODEL in self.asset.checksums:
-            return self._per_model(density_bin, bands)
+            return self._per_model(density_bin, bands, n_needed)
         chosen = [self.bands.index(band) for band in bands]
         calibration = np.array(self.asset.metadata["fractional_covariance"])[np.ix_(chosen, chosen)]
         correlations = self._correlations(density_bin, chosen) if self.is_correlated else None
-        return NoiseCurves(self.curves(density_bin, bands), correlations, calibration)
+        curves = self.curves(density_bin, bands)
+        if tests := self.tests(density_bin, bands):
+            return NoiseWithTests(curves, correlations, calibration, n_needed, tests)
+        return NoiseCurves(curves, correlations, calibration, n_needed)
+
+    def tests(self, density_bin: int, bands: Sequence[str]) -> Tests | None:
+        """The artificial stars, after the cuts and without chance matches. None if the model has not kept them."""
+        if TESTS not in self.asset.checksums:
+            return None
+        rows = pq.ParquetFile(self.asset.intact_file(TESTS)).read(["density_bin", "input_flux", "flux", "observed"])
+        in_bin, chosen = rows["density_bin"].to_numpy() == density_bin, [self.bands.index(band) for band in bands]
+        inputs, measured, covered = (
+            column.to_numpy()[in_bin].reshape(-1, len(self.bands))[:, chosen] for column in rows.columns[1:]
+        )
+        return Tests(inputs.astype(float), measured.astype(float), covered)
 
     def curves(self, density_bin: int, bands: Sequence[str]) -> list[BandCurve]:
         rows = self._rows(CURVES, density_bin)
@@ -97,7 +117,7 @@ class NoiseModel:
         flux, matrices = (np.reshape([row[column] for row in rows], shape) for column in ("flux", "correlation"))
         return Correlations(flux[:, chosen, 0], matrices[:, chosen][:, :, chosen])
 
-    def _per_model(self, density_bin: int, bands: Sequence[str]) -> NoisePerModel:
+    def _per_model(self, density_bin: int, bands: Sequence[str], n_needed: int) -> NoisePerModel:
         n_models = self.asset.metadata["n_models"]
 
         def read(columns: list[str], dtype: type = np.float32) -> np.ndarray:
@@ -108,5 +128,6 @@ class NoiseModel:
             bias=read([f"{band}_bias" for band in bands]),
             sigma=read([f"{band}_scatter" for band in bands]),
             correlation=read(correlation_columns(bands) if self.is_correlated else []),
-            recovered=read([f"{band}_completeness" for band in bands], np.float16),
+            complete=read([f"{band}_completeness" for band in bands], np.float16),
+            n_needed=n_needed,
         )

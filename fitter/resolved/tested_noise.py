@@ -1,0 +1,65 @@
+"""A noise model that has kept its artificial stars, and learns from them what the bands' own curves cannot say."""
+
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from catalogdb.fitter.resolved.artificial_stars import MIN_PER_CORRELATION, Tests
+from catalogdb.fitter.resolved.completeness import Depth, JointCompleteness
+from catalogdb.fitter.resolved.gaussians import Gaussians
+from catalogdb.fitter.resolved.mixture import Mixture, Unit
+from catalogdb.fitter.resolved.noise import NoiseCurves
+
+MIN_SIMULTANEOUS = 100  # tests with every band's input, for a joint completeness
+MIN_FOR_MIXTURE = 500  # recovered tests in each band
+
+_MOST_TESTS = 150_000  # more would change a fit little, and slow it
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    return rows if len(rows) <= _MOST_TESTS else np.random.default_rng(0).choice(rows, _MOST_TESTS, replace=False)
+
+
+@dataclass(frozen=True)
+class NoiseWithTests(NoiseCurves):
+    """Each fit to the tests is made when it is first needed. Where they are too few for one, the curves stand in."""
+
+    tests: Tests
+    _lock: threading.Lock = field(default_factory=threading.Lock, repr=False, compare=False)
+
+    def recovered(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
+        with self._lock:
+            joint = self._joint
+        return joint.at(flux) if joint else super().recovered(models, flux)
+
+    def components(self, models: np.ndarray, flux: np.ndarray) -> list[tuple[np.ndarray, Gaussians]]:
+        with self._lock:
+            mixture = self._mixture
+        if mixture is None:
+            return super().components(models, flux)
+        return [(e.share, self._calibrated(flux, e.bias, e.scatter, e.correlation)) for e in mixture.at(flux)]
+
+    @cached_property
+    def depth(self) -> Depth:
+        return Depth(np.array([curve.limit for curve in self.curves]), self.n_needed)
+
+    @cached_property
+    def _joint(self) -> JointCompleteness | None:
+        tests = self.tests.take(_thinned(np.flatnonzero(self.tests.is_simultaneous)))
+        if len(tests.inputs) < MIN_SIMULTANEOUS:
+            return None
+        n_measured = tests.recovered.sum(axis=1)
+        is_partial = (n_measured > 0) & (n_measured < tests.covered.sum(axis=1))
+        loses_single_bands = bool(is_partial.mean() > 0.02)
+        return JointCompleteness.fit(self.depth, tests.inputs, tests.is_listed(self.n_needed), loses_single_bands)
+
+    @cached_property
+    def _mixture(self) -> Mixture | None:
+        tests = self.tests.take(_thinned(np.flatnonzero(self.tests.is_listed(self.n_needed))))
+        if tests.recovered.sum(axis=0).min() < MIN_FOR_MIXTURE:
+            return None
+        units = [Unit.fit(c.flux[np.isfinite(c.scatter)], c.scatter[np.isfinite(c.scatter)]) for c in self.curves]
+        is_correlated = len(units) > 1 and tests.recovered.all(axis=1).sum() >= MIN_PER_CORRELATION * len(units)
+        return Mixture.fit(self.depth, units, tests.inputs, tests.measured, bool(is_correlated))
