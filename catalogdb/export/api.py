@@ -94,7 +94,12 @@ def _hats(connection: duckdb.DuckDBPyConnection, rows: Rows) -> tuple[str, Write
 
 def _brutus(connection: duckdb.DuckDBPyConnection, rows: Rows) -> tuple[str, Writer]:
     config, selection = rows.config, rows.selection
-    if config is None or rows.view not in ("fits", "fits_with_draws") or config.engine != "field":
+    if rows.view not in ("fits", "fits_with_draws"):
+        raise CatalogError(
+            f"An .h5 file is in brutus's format, which holds each star's fit with its draws, not the view {rows.view}. "
+            f"Leave out {argument('view')}, or choose another format, such as .parquet or .fits."
+        )
+    if config is None or config.engine != "field":
         raise CatalogError("brutus's format holds the fits of field stars. Choose another format.")
     if config.settings.get("summaries_only"):
         raise CatalogError(f"brutus's format holds draws, and {config.name!r} was fitted with summaries_only.")

@@ -66,10 +66,11 @@ def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
     return column
 
 
-def trimmed(column: pa.Array) -> pa.Array:
+def trimmed(column: pa.Array, null: str = "") -> pa.Array:
     """Text without the blanks that pad it in a text file, and null if nothing else is there."""
     text = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.equal(text, ""), None, text)
+    is_null = pc.or_(pc.equal(text, ""), pc.equal(text, null))
+    return pc.if_else(is_null, None, text) if is_null.true_count else text
 
 
 def numbers(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
@@ -104,7 +105,7 @@ def all_match(text: pa.Array, pattern: str) -> bool:
 
 def _tidied(text: pa.Array) -> pa.Array:
     """Numbers without their padding, quotes, plus signs and typographic minus signs. Words for "none" become null."""
-    text = pc.utf8_lower(pc.utf8_trim(text.cast(pa.string()), ' \t\xa0"'))
+    text = pc.utf8_lower(pc.utf8_trim(text.cast(pa.string()), ' \t\xa0"='))
     if pc.match_substring(text, ",").true_count:
         text = pc.if_else(pc.match_substring_regex(text, THOUSANDS), pc.replace_substring(text, ",", ""), text)
     text = pc.if_else(pc.is_in(text, pa.array(NO_VALUE)), None, text)

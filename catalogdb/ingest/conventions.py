@@ -15,7 +15,7 @@ CONVENTIONS = {
     "source_id": (
         "",
         "Source id objID object_id ObjectId star_id designation source_name APOGEE_ID Name Star Object "
-        "TIC KIC EPIC HIP Seq recno",
+        "TIC KIC EPIC HIP Seq recno NUMBER",
     ),
     "ra": ("pos.eq.ra", "ra RA_ICRS RAICRS RAJ2000 RAdeg RA_deg RA_J2000 RA2000 ALPHA_J2000 Right_Ascension _RA"),
     "dec": (

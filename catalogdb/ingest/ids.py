@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from catalogdb.base.arrow import nullable
 from catalogdb.errors import CatalogError
-from catalogdb.ingest.cells import Misfit, converted, numbers, trimmed
+from catalogdb.ingest.cells import Misfit, all_match, converted, numbers, trimmed
 from catalogdb.ingest.column_map import Rule
 from catalogdb.ingest.rows import Rows
 from catalogdb.wording import argument
 
 ROUNDED = r"^\d(\.\d+)?[eE]\+\d+$|^\d{17,}\.0*$"  # as a spreadsheet or pandas saves a long id
+IN_FULL = r"^\d\.\d{18}e\+\d\d$"  # as numpy.savetxt writes any number
 
 
 def read_ids(rows: Rows, rule: Rule | None, first_row: int, kind: pa.DataType) -> pa.Array:
@@ -34,7 +35,8 @@ def _from_text(rows: Rows, column: str, cells: pa.Array, kind: pa.DataType) -> p
     if kind == pa.int64():
         with suppress(Misfit):
             return converted(cells, kind)
-    cells = trimmed(cells)
+    if all_match(cells := trimmed(cells), IN_FULL):
+        return _from_floats(rows, column, cells.cast(pa.float64())).cast(kind)
     _refuse_rounded(rows, column, cells.filter(pc.match_substring_regex(cells, ROUNDED)))
     return converted(pc.replace_substring_regex(cells, r"\.0$", ""), kind) if kind == pa.int64() else cells
 

@@ -13,7 +13,7 @@ from astropy.io.ascii import masked
 from astropy.table import MaskedColumn, QTable, Table
 
 from catalogdb import CatalogError
-from catalogdb.ingest.readers import files, source, text
+from catalogdb.ingest.readers import files, source, text_layout
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Implicitly generating an ID|cannot be written)")
 
@@ -183,7 +183,7 @@ def test_sexagesimal_positions(ingested):
 
 
 def test_a_late_row_widens_the_types_that_the_first_rows_suggested(db, stored, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(text_layout, "BLOCK_BYTES", 200)
     rows = [f"{n},1,2,15,1,,1,1," for n in range(99)] + ["J99,1,2,15,1.5,4583627001381815937,007,yes,"]
     (tmp_path / "a.csv").write_text("\n".join(["source_id,ra,dec,PS_g_mag,real,long,code,word,void", *rows]))
     db.ingest(tmp_path / "a.csv", "late")

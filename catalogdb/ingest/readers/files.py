@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import yaml
 
 from catalogdb.base.text import user_path
 from catalogdb.errors import CatalogError
@@ -22,6 +23,7 @@ from catalogdb.ingest.readers.arrow import IN_MEMORY, read_memory, read_parquet
 from catalogdb.ingest.readers.astronomy import read_fits, read_hdf5, read_votable
 from catalogdb.ingest.readers.cds import read_cds, readme_of
 from catalogdb.ingest.readers.json_tables import read_json
+from catalogdb.ingest.readers.sexagesimal import with_joined_position
 from catalogdb.ingest.readers.source import Source, is_gzip, open_bytes
 from catalogdb.ingest.readers.text import read_text
 from catalogdb.ingest.readers.workbook import read_workbook
@@ -58,7 +60,7 @@ def open_sources(inputs: Any, table: str | None = None) -> list[Source]:
             sources += [_with_partitions(source, file, folder) for source in _read(file, formats[file], table)]
     for source in sources:
         _check_columns(source)
-    return sources
+    return list(map(with_joined_position, sources))
 
 
 @contextmanager
@@ -82,6 +84,7 @@ def reading(name: str) -> Iterator[None]:
         SyntaxError,  # of XML
         RecursionError,
         csv.Error,
+        yaml.YAMLError,
         Warning,
         pa.ArrowException,
     ) as error:

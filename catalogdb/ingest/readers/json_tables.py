@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from catalogdb.ingest.readers.source import Source, batch_rows, keyword_lines, o
 from catalogdb.ingest.readers.text import text_source
 from catalogdb.ingest.readers.text_layout import NUMBER
 
+Keys = tuple[str, ...]
+NEEDS_PARENT = re.compile(r"(?i)(e_)?(mag|magnitude|flux)?_?(err|error|sigma|unc|uncertainty)?|unit")
 RECORD_BREAK = re.compile(r"(?<=\})[ \t]*[\r\n]\s*(?=\{)")
 ROW_KEYS = ("data", "rows", "results", "records")
 COLUMN_KEYS = ("metadata", "info", "fields", "columns")  # of TAP, MAST's two services, and DaCHS and pandas
@@ -39,12 +43,41 @@ def _usual_shape(document: Any) -> Any:
     if not isinstance(document, dict) or any(isinstance(part, list) for part in document.values()):
         return document
     nested = [part for part in document.values() if isinstance(part, dict)]
-    if len(wrapped := [part for part in nested if any(isinstance(part.get(key), list) for key in ROW_KEYS)]) == 1:
-        return wrapped[0]
+    if len(wrapped := list(filter(_holds_rows, nested))) == 1:
+        return _usual_shape(wrapped[0])
     if nested and len(nested) == len(document):  # pandas's columns by label, unless the inner keys are the columns
-        is_records = all(any(key.lower() in ("ra", "raj2000", "ra_icrs") for key in part) for part in nested)
+        is_records = all({"ra", "raj2000", "ra_icrs"} & set(map(str.lower, chain(*_flat(part)))) for part in nested)
         return [{"index": name} | record for name, record in document.items()] if is_records else document
-    return [document] if not nested and len(document) > 2 else document
+    return [document] if len(document) > 2 else document
+
+
+def _holds_rows(part: Any) -> bool:
+    """Whether a mapping has a table in it, at any depth."""
+    return isinstance(part, dict) and any(
+        (isinstance(each, list) and (key in ROW_KEYS or (each and _all_are(dict, each)))) or _holds_rows(each)
+        for key, each in part.items()
+    )
+
+
+def _flat(record: dict[str, Any], above: Keys = ()) -> dict[Keys, Any]:
+    """Each cell of a nested record, by the keys that lead to it."""
+    cells: dict[Keys, Any] = {}
+    for key, cell in record.items():
+        cells |= _flat(cell, (*above, key)) if isinstance(cell, dict) else {(*above, key): cell}
+    return cells
+
+
+def _names_of(paths: list[Keys]) -> list[str]:
+    """The fewest last keys that tell a column from the others: `ra` of position.ra, but `J_mag` of J.mag."""
+    paths = [path[:-1] if len(path) > 1 and path[-1] == "value" else path for path in paths]
+    endings = Counter(path[start:] for path in paths for start in range(len(path)))
+
+    def name_of(path: Keys) -> str:
+        shortest_first = (path[start:] for start in reversed(range(len(path))))
+        fitting = (end for end in shortest_first if endings[end] == 1 and not NEEDS_PARENT.fullmatch("_".join(end)))
+        return "_".join(next(fitting, path))
+
+    return list(map(name_of, paths))
 
 
 def _table_in(path: Path, document: Any) -> tuple[list[dict[str, Any]], list[Sequence[Any]], str]:
@@ -56,10 +89,14 @@ def _table_in(path: Path, document: Any) -> tuple[list[dict[str, Any]], list[Seq
     tables = tables or [part for part in parts.values() if part and _all_are(dict, part)]
     about = keyword_lines({key: part for key, part in parts.items() if isinstance(part, str)})
     if len(tables) == 1 and _all_are(dict, rows := tables[0]):
-        names = dict.fromkeys(name for row in rows for name in row)
+        rows = list(map(_flat, rows))
+        found = dict.fromkeys(path for row in rows for path in row)
+        parents = {path[:end] for path in found for end in range(1, len(path))}  # null in a row that lacks them
+        paths = [path for path in found if path not in parents or any(row.get(path) for row in rows)]
+        names = _names_of(paths)
         described = {column.get("name"): column for column in columns}
         columns = [described.get(name, {"name": name}) for name in names]
-        return columns, [[row.get(name) for row in rows] for name in names], about
+        return columns, [[row.get(path) for row in rows] for path in paths], about
     if len(tables) == 1 and columns and _all_are(list, rows := tables[0]):
         for number, row in enumerate(rows):
             if len(row) != len(columns):

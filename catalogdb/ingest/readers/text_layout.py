@@ -1,132 +1,205 @@
-"""Where a text table's header is, and how its lines divide into cells, in a file that does not say."""
+"""Where a text table's header is, and how its lines divide into cells."""
 
 import csv
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
+
+import yaml
 
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.limits import LONGEST_LINE_BYTES, MOST_BLANK_BYTES, MOST_BLANK_LINES, MOST_LINES_ABOVE_HEADER
-from catalogdb.ingest.readers.source import UTF8, encoding_of, open_bytes
+from catalogdb.ingest.readers.astronomy import choose_table
+from catalogdb.ingest.readers.source import encoding_of, open_bytes
 
-DELIMITERS = ",\t;|"
-FILLING = re.compile(r'[^\s,;|"]')  # what a blank line lacks
+BLOCK_BYTES = LONGEST_LINE_BYTES
 SAMPLE_LINES = 200
-RULE = re.compile(r"[-=+|,;\s]*[-=]{2}[-=+|,;\s]*")
+BLANK = re.compile(r'\n[ \t,;|"]*(?=\n|\Z)')
+UNFILLED = re.compile(r'[ "]*[#\\]|[-=+:|,;"\s]*$')  # a comment, a rule or an empty row
 COMMON_UNITS = {"deg", "degree", "degrees", "mag", "mas", "mas/yr", "rad", "arcsec", "dex", "h"}
 WITH_UNIT = re.compile(r"(?P<name>.+?)\s*[\[(](?!\w+/(H|Fe)\b|g[\])]|[BJ]\d{4}|ICRS)(?P<unit>[^\W\d][^\[\]()]*)[\])]")
-NUMBER = re.compile(r"^\s*[-+−]?(\d[\d.,:]*|[.,]\d+)([eEdD][-+]?\d+)?\s*$")
+NUMBER = re.compile(r"^\s*[-+−]?(\d[\d.,: ]*|[.,]\d+)([eEdD][-+]?\d+)?\s*$")
+MEASURED = re.compile(r"(?i)_?(ra(?![nh])|r$|l$|glon|alpha|parallax|plx|pm)|.*mag$")
+VIZIER_COLUMN = re.compile(r"(?m)^#Column\s+(?P<name>\S+)\s+\S+[ \t]*(?P<description>.*?)\s*(\[ucd=(?P<ucd>.*)\])?\s*$")
 
 
 class Layout(NamedTuple):
-    columns: list[dict[str, Any]]  # as `Source.described` takes them, and with any declared `datatype`
+    columns: list[dict[str, Any]]  # as `Source.described` takes them, and with any declared `datatype` and `null`
     skip: int  # lines above the first row
-    delimiter: str = " "
-    split: Callable[[str], list[str]] | None = None  # cuts the lines that Arrow cannot cut at the delimiter
+    delimiter: str = " "  # a blank stands for any run of blanks and tabs
+    edges: tuple[int, ...] = ()  # the places between columns of fixed widths
     header_text: str = ""
-    ends_at: tuple[str, ...] = ()  # how a line of the next table starts
+    until: str = ""  # how the next table starts
     notes: tuple[str, ...] = ()
 
 
-def lines_of(path: Path) -> Iterator[str]:
-    """The lines of a text file, within the limits on text. A small gzip can hold gigabytes of blank lines."""
-    blank_lines = blank_bytes = 0
+def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
+    """Runs of whole lines, within the limits on text. A small gzip can hold gigabytes of blank lines."""
+    n_blank = n_blank_bytes = 0
     with TextIOWrapper(open_bytes(path), encoding_of(path)) as file:
-        while line := file.readline(LONGEST_LINE_BYTES):
-            if len(line) == LONGEST_LINE_BYTES:
+        next(islice(file, skip, skip), None)
+        lines = iter(lambda: file.readline(LONGEST_LINE_BYTES), "")
+        while block := file.read(BLOCK_BYTES) + next(lines, ""):
+            if len(block) - block.rfind("\n", 0, BLOCK_BYTES) > LONGEST_LINE_BYTES:
                 raise CatalogError(f"{path} has a line of over {LONGEST_LINE_BYTES:,} characters, which is the limit.")
-            if line.isspace() or not FILLING.search(line):
-                blank_lines, blank_bytes = blank_lines + 1, blank_bytes + len(line)
-                if blank_lines > MOST_BLANK_LINES or blank_bytes > MOST_BLANK_BYTES:
-                    raise CatalogError(
-                        f"{path} has too many lines that are blank or hold only delimiters. The limit is "
-                        f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
-                    )
-            yield line.removesuffix("\n")
+            for line in islice(lines, SAMPLE_LINES if '"' in block and block.count('"') % 2 else 0):
+                block += line  # to the end of a quoted cell that holds line breaks
+                if line.count('"') % 2:
+                    break
+            blank = BLANK.findall(block, 0, len(block) - 1)
+            n_blank, n_blank_bytes = n_blank + len(blank), n_blank_bytes + sum(map(len, blank))
+            if n_blank > MOST_BLANK_LINES or n_blank_bytes > MOST_BLANK_BYTES:
+                raise CatalogError(
+                    f"{path} has too many lines that are blank or hold only delimiters. The limit is "
+                    f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
+                )
+            block, is_last, _ = block.partition(until) if until else (block, "", "")
+            yield block
+            if is_last:
+                return
 
 
-def head_of(path: Path) -> list[str]:
-    """The lines down to the last of a sample of rows."""
-    head, n_filled = [], 0
-    for line in islice(lines_of(path), MOST_LINES_ABOVE_HEADER):
-        head.append(line)
-        if (n_filled := n_filled + is_filled(line)) == SAMPLE_LINES:
-            break
-    if not n_filled:
-        raise CatalogError(f"{path} has no table in its first {MOST_LINES_ABOVE_HEADER:,} lines.")
-    if len(head) == MOST_LINES_ABOVE_HEADER:
-        deque(lines_of(path), maxlen=0)  # which counts the blank ones
-    return head
+def lines_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
+    return (line for block in blocks_of(path, skip, until) for line in block.removesuffix("\n").split("\n"))
 
 
-def is_filled(line: str) -> bool:
-    return bool(FILLING.search(line)) and not line.lstrip(' "').startswith(("#", "\\"))
-
-
-def cells_of(delimiter: str, line: str) -> list[str]:
-    """A blank stands for any run of blanks and tabs."""
-    if '"' not in line:
-        return line.split(delimiter.strip(" ") or None)
-    line = line.strip().replace("\t", " ") if delimiter == " " else line
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-
-
-def rows_of(lines: list[str], delimiter: str) -> dict[int, list[str]]:
+def rows_of(lines: Iterable[str], delimiter: str) -> dict[int, list[str]]:
     """The cells of each row, by the number of its last line, since a quoted cell may hold line breaks."""
-    lines = [re.sub(r"^\s*#[# ]*", "#", line) for line in lines]
-    if delimiter == " ":
-        return {end: cells_of(" ", line.replace('#"', '"#', 1)) for end, line in enumerate(lines, 1)}
-    lines = [line.replace('"', "") if line.startswith("#") else line + "\n" for line in lines]
+    lines = (line.replace('"', "") if line.startswith("#") and line.count('"') % 2 else line for line in lines)
+    lines = (line.strip().replace("\t", " ") + "\n" if delimiter == " " else line + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return {reader.line_num: [cell.strip() for cell in row] for row in reader}  # noqa: B035
-
-
-def plain_layout(path: Path, head: list[str]) -> Layout:
-    """The delimiter is the one that cuts the most rows into the same number of cells."""
-
-    def agreement(delimiter: str) -> tuple[int, bool, int, str]:
-        widths = Counter(len(row) for row in rows_of(head, delimiter).values() if is_filled("".join(row)))
-        count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 1))
-        return count, delimiter != " ", width, delimiter
-
-    *_, width, delimiter = max(map(agreement, DELIMITERS + " "), key=lambda score: score[:3])
-    split = None if delimiter != " " and encoding_of(path) == UTF8 else partial(cells_of, delimiter)
-    return header_layout(path, rows_of(head, delimiter), width)._replace(delimiter=delimiter, split=split)
-
-
-def header_layout(path: Path, rows: dict[int, list[str]], width: int) -> Layout:
-    """The rows begin where the numbers do. Above them, the header is the line with the most different words."""
-    filled = [end for end, row in rows.items() if is_filled("".join(row))]
-    starts = (end for end in filled if len(rows[end]) > width / 2 and count_numbers(rows[end]) >= 2)
-    first_row = next(starts, min(filled, default=0) + 1)
-    above = {end: [] if RULE.fullmatch("".join(row)) else row for end, row in rows.items() if end < first_row}
-    full = {end: row for end, row in above.items() if len(row) == width and any(row)}
-    candidates = [end for end in full if end in filled] or list(full)[-1:]  # or else a commented line
-    if not candidates:
-        raise CatalogError(f"{path} has no line that names each of its {width} columns. Put one above the first row.")
-    header = max(candidates, key=lambda end: (len(set(full[end]) - {""}), end))
-    columns = list(map(_column_of, full[header]))
-    below = list(takewhile(lambda end: not count_numbers(above[end]), (end for end in above if end > header)))
-    notes = []
-    for end in filter(full.__contains__, below):
-        if {cell.strip("#[]()").lower() for cell in full[end]} & COMMON_UNITS:
-            columns = [column | {"unit": cell.lstrip("#")} for column, cell in zip(columns, full[end], strict=True)]
-        elif end in filled:
-            notes.append(f"Line {end} of {path.name} has no numbers, and was taken as part of the header.")
-    titles = "\n".join(" ".join(row) for end, row in above.items() if end < header)
-    return Layout(columns, max(below, default=header), notes=tuple(notes), header_text=titles)
+    return {reader.line_num: [cell.strip(" \t") for cell in row] for row in reader}  # noqa: B035
 
 
 def count_numbers(cells: list[str]) -> int:
     return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
 
 
+def find_layout(path: Path, table: str | None) -> Layout:
+    head, filled = _head(path, lines_of(path))
+    above = "\n".join(head[: filled[0]])
+    if "# %ECSV" in above:
+        return _ecsv_layout(path, head, filled[0])
+    if "#Column" in above:
+        return _vizier_layout(path, table)
+    is_ipac = head[filled[0]].startswith("|") and not any(head[n].startswith("|") for n in filled[4:] or filled[-1:])
+    is_sextractor = re.search(r"(?m)^# +1 +[A-Za-z].*\s+# +[2-9] +[A-Za-z]", above) and not re.search(
+        r"^\s*[A-Za-z_]\w*\W+[A-Za-z_][^.]*$", head[filled[0]]
+    )
+    return _astropy_layout(head, filled, is_ipac) if is_ipac or is_sextractor else _plain_layout(path, head)
+
+
+def _head(path: Path, lines: Iterable[str]) -> tuple[list[str], list[int]]:
+    """The lines down to the last of a sample of rows, and the places of those that are filled."""
+    head = list(islice(lines, MOST_LINES_ABOVE_HEADER))
+    if not (filled := list(islice((n for n, line in enumerate(head) if not UNFILLED.match(line)), SAMPLE_LINES))):
+        raise CatalogError(f"{path} has no table in its first {MOST_LINES_ABOVE_HEADER:,} lines.")
+    return head[: filled[-1] + 1], filled
+
+
+def _ecsv_layout(path: Path, head: list[str], first: int) -> Layout:
+    text = "\n".join(line[2:] for line in head[:first] if line.startswith("# ") and not line.startswith("# %"))
+    header = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))  # which leaves astropy's tags alone
+    delimiter, declared = header.get("delimiter", " "), {column["name"]: column for column in header["datatype"]}
+    if set(names := rows_of([head[first]], delimiter)[1]) != set(declared):
+        raise CatalogError(f"{path}: the names on line {first + 1} are not those of its ECSV header. Mend them.")
+    return Layout([declared[name] for name in names], first + 1, delimiter, header_text=str(header.get("meta", "")))
+
+
+def _vizier_layout(path: Path, table: str | None) -> Layout:
+    """Each table of a VizieR download is a plain one, below comments that describe its columns."""
+    runs = groupby((each for each in enumerate(lines_of(path), 1) if each[1]), lambda each: each[1][0] == "#")
+    comments = (dict(run) for is_comment, run in runs if is_comment)
+    tables = [(max(run), text) for run in comments if "#Column" in (text := "\n".join(run.values()))]
+    titles = [["", *re.findall(r"(?m)^#Name:\s*(\S+)", text)][-1] for _, text in tables]
+    chosen, notes = choose_table(path, titles, table)
+    start, text = tables[chosen]
+    layout = _plain_layout(path, _head(path, lines_of(path, start, "#Column"))[0])
+    said = {match["name"]: match.groupdict() for match in VIZIER_COLUMN.finditer(text)}
+    columns = [said.get(each["name"], {}) | each for each in layout.columns]
+    about = re.sub(r"(?m)^#(Column|-).*", "", text)  # #- is the request
+    return Layout(columns, start + layout.skip, layout.delimiter, (), about, "#Column", notes)
+
+
+def _astropy_layout(head: list[str], filled: list[int], is_ipac: bool) -> Layout:
+    """astropy reads IPAC's and SExtractor's headers. It would read their rows only whole, so those stream here."""
+    from astropy.io import ascii
+
+    reader = ascii.Ipac() if is_ipac else ascii.SExtractor()
+    reader.data.fill_values = []
+    reader.header.get_cols([line for line in head if line.strip()])
+    nulls = {name: null for null, _, name in reader.data.fill_values}
+    columns = [
+        vars(each) | {"datatype": vars(each).get("raw_type", ""), "null": nulls.get(each.name, "")}
+        for each in reader.header.cols
+    ]
+    skip = max((n + 1 for n in filled if head[n].startswith("|")), default=filled[0])
+    edges = tuple(each["end"] for each in columns[:-1] if is_ipac)
+    return Layout(columns, skip, edges=edges, header_text="\n".join(head[: filled[0]]))
+
+
+def _plain_layout(path: Path, head: list[str]) -> Layout:
+    """The delimiter is the one that cuts the most rows alike. Only blanks must cut them exactly alike."""
+    lines = [re.sub(r'^\s*#[# ]*("?)', r"\1#", line) for line in head]
+
+    def agreement(delimiter: str) -> tuple[int, int, bool, int, str]:
+        widths = [len(row) for row in rows_of(lines, delimiter).values() if not UNFILLED.match("".join(row))]
+        width = mode([each for each in reversed(widths) if each > 1] or [0])
+        n_like = sum(each == width or (delimiter != " " and each > max(width / 2, 1)) for each in widths)
+        return n_like, widths.count(width), delimiter != " ", max(width, 1), delimiter
+
+    *_, width, delimiter = max(map(agreement, ",\t;| "), key=lambda score: score[:4])
+    rows = rows_of(lines, delimiter)  # numpy.savetxt takes its header as typed, whatever divides its rows
+    rows |= {n: re.split(r"[,\s]+", row[0]) for n, row in rows.items() if len(row) == 1 and row[0].startswith("#")}
+    layout = header_layout(path, rows, width, is_exact=delimiter == " ")._replace(delimiter=delimiter)
+    body = {n: row for n, row in rows.items() if n > layout.skip and count_numbers(row) > 1 and row[0][:1] != "#"}
+    # R and pandas give their row names no heading. Then the first measurement stands one place to the right.
+    place = next((n for n, each in enumerate(layout.columns) if MEASURED.match(each["name"])), 0)
+    decimals = {n for row in body.values() for n, cell in enumerate(row) if re.search(r"\d[.,:]\d", cell)}
+    if width > len(layout.columns) and decimals & {place, place + 1} == {place + 1}:
+        layout = layout._replace(columns=[{"name": "row_name"}, *layout.columns])
+    if delimiter != " " or all(len(row) == len(layout.columns) for row in body.values()):
+        return layout
+    # Blanks within cells, or blank cells: the columns may still end, or else start, where their headings do.
+    heading = next((line for line in reversed(head[: layout.skip]) if layout.columns[-1]["name"] in line), "")
+    gaps = list(re.finditer(r"(?<=[^\s#]) +(?=\S)", heading))
+    for edges in ([gap.start() for gap in gaps], [gap.end() - 1 for gap in gaps]):
+        if len(gaps) + 1 == len(layout.columns) and all(head[n - 1][e : e + 1] in " " for n in body for e in edges):
+            return layout._replace(edges=tuple(edges))
+    return layout
+
+
+def header_layout(path: Path, rows: dict[int, list[str]], width: int, is_exact: bool = False) -> Layout:
+    """The rows begin where the numbers do. Above them, the header is the wide line with the most different words."""
+    filled = [end for end, row in rows.items() if not UNFILLED.match("".join(row))]
+    starts = (end for end in filled if len(rows[end]) > width / 2 and count_numbers(rows[end]) >= 2)
+    first_row = next(starts, min(filled, default=0) + 1)
+    above = {end: row if re.search(r"\w", "".join(row)) else [] for end, row in rows.items() if end < first_row}
+
+    def merit(end: int) -> tuple[bool, bool, int, int]:
+        is_wide = len(above[end]) == width or (not is_exact and len(above[end]) >= max(width - 1, 2))
+        return is_wide, end in filled, min(len(set(above[end]) - {""}), width), end
+
+    header = max(above, key=merit, default=0)
+    if not header or len(above[header]) <= width / 2:
+        raise CatalogError(f"{path} has no line that names each of its {width} columns. Put one above the first row.")
+    columns, notes = list(map(_column_of, above[header])), []
+    below = list(takewhile(lambda end: not count_numbers(above[end]), (end for end in above if end > header)))
+    for end in (end for end in below if len(above[end]) == len(columns) or not is_exact):
+        if {cell.strip("#[]()").lower() for cell in above[end]} & COMMON_UNITS and len(above[end]) > width / 2:
+            for column, cell in zip(columns, above[end], strict=False):
+                column["unit"] = cell.lstrip("#")
+        elif end in filled:
+            notes.append(f"Line {end} of {path.name} has no numbers, and was taken as part of the header.")
+    titles = "\n".join(" ".join(row) for end, row in above.items() if end < header)
+    return Layout(columns, max(below, default=header), notes=tuple(notes), header_text=titles)
+
+
 def _column_of(cell: str) -> dict[str, str]:
     """`parallax [mas]` and `ra (deg)` declare a unit. `E [Fe/H]`, `log (g)` and `RA (B1950)` do not."""
-    match = WITH_UNIT.fullmatch(cell := cell.lstrip("# ").replace("\n", " "))
+    match = WITH_UNIT.fullmatch(cell := cell.lstrip("# ").rstrip(",").replace("\n", " "))
     return match.groupdict() if match and (" " in cell or match["unit"] in COMMON_UNITS) else {"name": cell}

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from catalogdb.ingest.readers.astronomy import choose_table
 from catalogdb.ingest.readers.source import Source, batch_rows
-from catalogdb.ingest.readers.text import Batches, laid_out
+from catalogdb.ingest.readers.text import laid_out
 from catalogdb.ingest.readers.text_layout import SAMPLE_LINES, count_numbers, header_layout
 
 
@@ -36,7 +37,7 @@ def read_workbook(path: Path, table: str | None) -> Source:
     layout = header_layout(path, head(titles[chosen]), frame.width)
     cells = frame[layout.skip :].to_arrow().cast(pa.schema(dict.fromkeys(frame.columns, pa.string())))
 
-    def read(names: list[str]) -> Batches:
-        return iter(cells.rename_columns(names).to_batches(batch_rows(len(names))))
+    def read() -> Iterator[list[pa.Array]]:
+        return (batch.columns for batch in cells.to_batches(batch_rows(frame.width)))
 
     return laid_out(path, layout._replace(notes=(*notes, *layout.notes)), read)

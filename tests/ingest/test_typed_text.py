@@ -1,0 +1,117 @@
+"""Text and JSON as programs and typists write them. Each gives the same three stars, or names its faulty row."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from catalogdb import CatalogError
+from catalogdb.ingest.readers import text_layout
+
+NAMES = "source_id,ra,dec,PS_g_mag,PS_g_mag_err,PS_r_mag,PS_r_mag_err"
+ROWS = ["1,22.5,-0.5,15.0,0.01,14.5,0.02", "2,187.5,20.25,17.5,0.02,,", "3,15.25,-30.75,20.0,0.03,19.5,0.04"]
+CELLS = [[cell or "nan" for cell in row.split(",")] for row in ROWS]
+FULL = [",".join(row) for row in CELLS]
+
+
+def lines(*each):
+    return "".join(f"{line}\n" for line in each)
+
+
+def table(form, rows=CELLS, names=NAMES):
+    return lines(*(form.format(*row) for row in (names.split(","), *rows)))
+
+
+def savetxt(header, **options):
+    np.savetxt(text := io.StringIO(), np.array(CELLS, float), header=header, **options)
+    return text.getvalue()
+
+
+def nested(row):
+    bands = {
+        "PS_g": {"mag": row[3], "mag_err": row[4]},
+        "PS_r": (row[5] and {"mag": row[5], "mag_err": row[6]}) or None,
+    }
+    return {"source_id": row[0], "position": {"ra": {"value": row[1]}, "dec": {"value": row[2]}}, "photometry": bands}
+
+
+BLANKED = [row.split(",") for row in ROWS]
+SEXTRACTOR = ["NUMBER Running number", "ALPHA_J2000 Right ascension [deg]", "DELTA_J2000", *NAMES.split(",")[3:]]
+WAYS = {
+    "a blank before quotes": lines(f"{NAMES},note", *(f'{row},"a, b"' for row in ROWS)).replace(',"', ', "'),
+    "all quoted, with blanks": table(", ".join(['"{}"'] * 7)),
+    "last cells left off": lines(NAMES, *(row.rstrip(",") for row in ROWS)),
+    "a column that no row reaches": lines(f"{NAMES},note", *(row.rstrip(",") for row in ROWS)),
+    "closing commas in rows": lines(NAMES, *(f"{row}," for row in ROWS)),
+    "closing commas here and there": lines(NAMES, ROWS[0] + ",,", *ROWS[1:]),
+    "closing comma in the header": lines(NAMES + ",", *ROWS),
+    "write.table": lines(
+        " ".join(f'"{name}"' for name in NAMES.split(",")), *(f'"{n}" {" ".join(row)}' for n, row in enumerate(CELLS))
+    ),
+    "write.table with tabs": lines(NAMES, *(f"{n},{row}" for n, row in enumerate(FULL, 7))).replace(",", "\t"),
+    "to_string": lines(f"   {NAMES}", *(f"{n},{row}" for n, row in enumerate(FULL))).replace(",", "  "),
+    "to_markdown": table("| {} " * 7 + "|").replace("\n", "\n" + "|---:" * 7 + "|\n", 1),
+    "boxed": "+---+\n" + table("| {} " * 7 + "|").replace("\n", "\n+---+\n"),
+    "SExtractor": lines(*(f"# {n:3} {name}" for n, name in enumerate(SEXTRACTOR, 1)), *map("  ".join, CELLS)),
+    "savetxt": savetxt(NAMES.replace(",", " ")),
+    "savetxt, commas in the header": savetxt(NAMES.replace(",", ", ")),
+    "savetxt, commas in the rows": savetxt(NAMES.replace(",", " "), delimiter=","),
+    "right-aligned, with blank cells": table("{:>14}" * 7, BLANKED),
+    "left-aligned, with blank cells": table("{:<14}" * 7, BLANKED),
+    "aligned, with blanks in cells": table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note"),
+    "remarks after rows": table("{} " * 7).replace("0.02 \n", "0.02 # seen twice\n"),
+    "Excel's sep= and decimal commas": "sep=;\n" + lines(NAMES, *ROWS).replace(",", ";").replace(".", ","),
+    "Excel's ids as formulas": lines(NAMES, *(f'="{row[0]}"{row[1:]}' for row in ROWS)),
+    "seven columns of position": lines(
+        NAMES.replace("ra,dec", "RAh,RAm,RAs,DE-,DEd,DEm,DEs"),
+        "1,01,30,00.0,-,00,30,00,15.0,0.01,14.5,0.02",
+        "2,12,30,00.0,+,20,15,00,17.5,0.02,,",
+        "3,01,01,00.0,-,30,45,00,20.0,0.03,19.5,0.04",
+    ),
+    "signed degrees": lines(
+        NAMES.replace("ra,dec", "ra_h,ra_m,dec_d,dec_m"),
+        *("1,1,30,-00,30,15.0,0.01,14.5,0.02", "2,12,30,20,15,17.5,0.02,,", "3,1,1,-30,45,20.0,0.03,19.5,0.04"),
+    ),
+    "nested JSON": json.dumps({"ok": True, "reply": {"result": {"stars": list(map(nested, BLANKED))}}}),
+    "nested JSON by name": json.dumps({f"star {row[0]}": nested(row) for row in BLANKED}),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_ordinary_ways(db, stored, tmp_path, way):
+    (tmp_path / "a.txt").write_text(WAYS[way])
+    assert db.ingest(tmp_path / "a.txt", "a").n_set_aside == 0
+    found = stored("a")
+    assert found["source_id"] == [1, 2, 3]
+    assert found["ra"] + found["dec"] == approx([22.5, 187.5, 15.25, -0.5, 20.25, -30.75])
+    assert found["PS_g_flux"] == approx([1e-6, 1e-7, 1e-8])
+    assert found["PS_r_flux"] == [approx(10**-5.8), None, approx(10**-7.8)]
+    assert set(found.get("note", [])) <= {None, "a, b", "NGC 1 A"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(NAMES, *ROWS, "4,22.5,15.0,0.01,14.5,0.02"),
+        lines(NAMES, *ROWS, "4,22,5,-0.5,15.0,0.01,14.5,0.02"),
+        lines(NAMES, *ROWS, "4,22,5,-0.5,15.0,0.01,,"),
+        lines(NAMES, *ROWS) + "4,22.5,-0.5,15.0,0.0",
+        lines(NAMES, *FULL, "4,22.5,-0.5,14.5,0.02").replace(",", " "),
+        lines(NAMES, *(f"4{row},7.5" for row in ROWS)),
+    ],
+    ids=["a cell lost", "a cell split", "split before empty cells", "cut short", "which band?", "a heading lost"],
+)
+def test_a_doubtful_row_is_named(db, tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(CatalogError, match=r"a.txt: the row '4.* cells, but the header has 7"):
+        db.ingest(tmp_path / "a.txt", "a")
+
+
+@pytest.mark.parametrize("block_bytes", range(70, 130, 9))
+def test_a_block_may_end_within_a_quoted_cell(db, stored, tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(text_layout, "BLOCK_BYTES", block_bytes)
+    (tmp_path / "a.csv").write_text(lines(f"note,{NAMES}", *(f'"a\n\nb, c",{row}' for row in ROWS)))
+    db.ingest(tmp_path / "a.csv", "a")
+    assert stored("a")["note"] == ["a\n\nb, c"] * 3
