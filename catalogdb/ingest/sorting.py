@@ -18,6 +18,7 @@ from catalogdb.ingest.placeless import with_places
 from catalogdb.storage.tiles import key_words
 
 RUN_BYTES = 48 << 20
+RUNS_HELD = 5  # a catalog of up to this many runs is sorted once, in memory
 MOST_RUNS_MERGED = 128
 SAMPLE_STEP = 256
 MOST_THREADS = 4
@@ -47,7 +48,7 @@ class Sorter:
         self.schema, self.n_stars = schema, 0
         self._folder, self._numbers, self._lock = folder, count(), threading.Lock()
         self._held: list[pa.RecordBatch] = []
-        self._held_bytes = 0
+        self._held_bytes, self._most_held = 0, RUNS_HELD * RUN_BYTES
         self._runs: list[_Run] = []
 
     def add(self, stars: pa.RecordBatch) -> None:
@@ -56,9 +57,10 @@ class Sorter:
             self.n_stars += len(stars)
             self._held.append(stars)
             self._held_bytes += stars.nbytes
-            if self._held_bytes < RUN_BYTES:
+            if self._held_bytes < self._most_held:
                 return
             held, self._held, self._held_bytes = self._held, [], 0
+            self._most_held = RUN_BYTES
         self._runs.extend(self._written(self._sorted(held)))
 
     def reader(self) -> pa.RecordBatchReader:
@@ -70,7 +72,7 @@ class Sorter:
         return pa.RecordBatchReader.from_batches(self.schema, batches)
 
     def _stretches(self) -> Iterator[pa.RecordBatch]:
-        rest, self._held = self._sorted(self._held), []
+        rest, self._held = self._sorted(self._held, MOST_THREADS), []
         if not self._runs:
             return iter([rest])
         runs = self._runs + self._written(rest)
@@ -94,7 +96,7 @@ class Sorter:
         for run in runs:
             run.path.unlink()
 
-    def _sorted(self, batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    def _sorted(self, batches: list[pa.RecordBatch], n_threads: int = 1) -> pa.RecordBatch:
         if not batches:
             return pa.RecordBatch.from_pylist([], self.schema)
         stars = pa.Table.from_batches(batches, self.schema)
@@ -104,7 +106,11 @@ class Sorter:
             words = key_words(stars).byteswap()  # so that they sort as their bytes do
             order = np.lexsort((words[:, 1], words[:, 0], pixels))
         # Column by column, so that each is joined and reordered while it is in the processor's cache.
-        return pa.record_batch([column.combine_chunks().take(order) for column in stars.columns], schema=self.schema)
+        columns = stars.columns[::-1]
+        del stars, batches[:]  # so that each column is freed once it is sorted
+        unsorted = (columns.pop() for _ in self.schema)
+        ordered = map_in_threads(lambda column: column.combine_chunks().take(order), unsorted, n_threads)
+        return pa.record_batch(list(ordered), schema=self.schema)
 
     def _written(self, stars: pa.RecordBatch) -> list[_Run]:
         if not len(stars):
