@@ -58,7 +58,11 @@ def fitting_type(column: pa.Array, at_least: pa.DataType) -> pa.DataType:
 def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
     """A column in another type, with null for NaN. Raises `Misfit` where that would lose something."""
     try:
-        column = _parsed(column, kind) if is_text(column.type) and not is_text(kind) else column.cast(kind)
+        if is_text(column.type) and not is_text(kind):
+            with suppress(pa.ArrowException, Misfit):
+                return converted(_cast_text(column, kind), kind)
+            column = _cast_text(_tidied(column), kind)
+        column = column.cast(kind)
     except pa.ArrowException as error:
         raise Misfit from error
     if pa.types.is_floating(kind) and (is_nan := pc.is_nan(column)).true_count:
@@ -69,7 +73,7 @@ def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
 def trimmed(column: pa.Array, null: str = "") -> pa.Array:
     """Text without the blanks that pad it in a text file, and null if nothing else is there."""
     text = pc.utf8_trim_whitespace(column)
-    is_null = pc.or_(pc.equal(text, ""), pc.equal(text, null))
+    is_null = pc.is_in(text, pa.array(["", null])) if null else pc.equal(text, "")
     return pc.if_else(is_null, None, text) if is_null.true_count else text
 
 
@@ -81,12 +85,6 @@ def numbers(column: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
     readable = pc.fill_null(pc.match_substring_regex(text, FLOAT), True).to_numpy(zero_copy_only=False)
     values = pc.if_else(readable, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return values, None if readable.all() else ~readable
-
-
-def _parsed(text: pa.Array, kind: pa.DataType) -> pa.Array:
-    with suppress(pa.ArrowException, Misfit):
-        return _cast_text(text, kind)
-    return _cast_text(_tidied(text), kind)
 
 
 def _cast_text(text: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -61,6 +61,9 @@ WAYS = {
     "right-aligned, with blank cells": table("{:>14}" * 7, BLANKED),
     "left-aligned, with blank cells": table("{:<14}" * 7, BLANKED),
     "aligned, with blanks in cells": table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note"),
+    "a column of words left off": lines(f"{NAMES},note", FULL[0] + ',"NGC@1@A"', *FULL[1:])
+    .replace(",", " ")
+    .replace("@", " "),
     "remarks after rows": table("{} " * 7).replace("0.02 \n", "0.02 # seen twice\n"),
     "Excel's sep= and decimal commas": "sep=;\n" + lines(NAMES, *ROWS).replace(",", ";").replace(".", ","),
     "Excel's ids as formulas": lines(NAMES, *(f'="{row[0]}"{row[1:]}' for row in ROWS)),

@@ -13,7 +13,7 @@ import pyarrow as pa
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.readers.source import Source, batch_rows, keyword_lines, open_bytes
 from catalogdb.ingest.readers.text import text_source
-from catalogdb.ingest.readers.text_layout import NUMBER
+from catalogdb.ingest.readers.text_layout import NUMBER, Layout
 
 Keys = tuple[str, ...]
 NEEDS_PARENT = re.compile(r"(?i)(e_)?(mag|magnitude|flux)?_?(err|error|sigma|unc|uncertainty)?|unit")
@@ -31,9 +31,9 @@ def read_json(path: Path) -> Source:
         text = f"[{RECORD_BREAK.sub(',', text)}]"
     document = json.loads(text, **AS_WRITTEN)
     columns, cells, about = _table_in(path, _usual_shape(document))
-    table = pa.table([_array(values) for values in cells], [column["name"] for column in columns])
-    source = text_source(str(path), lambda: iter(table.to_batches(batch_rows(len(columns)))))
-    return source.described(columns, about)
+    arrays = [_array(values) for values in cells]
+    layout = Layout([each | {"datatype": ""} for each in columns], 0, header_text=about)
+    return text_source(path, layout, lambda names: iter(pa.table(arrays, names).to_batches(batch_rows(len(names)))))
 
 
 def _usual_shape(document: Any) -> Any:

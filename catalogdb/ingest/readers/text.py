@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import reduce
 from itertools import islice, pairwise
 from pathlib import Path
@@ -28,23 +27,18 @@ DECIMAL_COMMA = r"^(\s*[-+−]?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 def read_text(path: Path, table: str | None) -> Source:
     layout = find_layout(path, table)
     cut = _cut_at_edges if layout.edges else _cut_at_delimiters
-    return laid_out(path, layout, lambda: (cut(path, b, layout) for b in blocks_of(path, layout.skip, layout.until)))
+
+    def read(names: list[str]) -> Batches:
+        return (only_stars(cut(path, block, layout), names) for block in blocks_of(path, layout.skip, layout.until))
+
+    return text_source(path, layout, read)
 
 
-def laid_out(path: Path, layout: Layout, read: Callable[[], Iterator[list[pa.Array]]]) -> Source:
-    """The source of the lines below a header, which `read` cuts into columns."""
-    names = distinct_names([each["name"] or f"column{number}" for number, each in enumerate(layout.columns, 1)])
-    columns = [each | {"name": name} for each, name in zip(layout.columns, names, strict=True)]
-    types = [each.get("datatype", "") for each in columns]
-    source = text_source(str(path), lambda: filter(len, (_only_stars(each, names) for each in read())), types)
-    fields = [f for f, each in zip(source.schema, layout.columns, strict=True) if each["name"] or f.type != pa.null()]
-    return replace(source, schema=pa.schema(fields), notes=layout.notes).described(columns, layout.header_text)
-
-
-def text_source(name: str, read: Callable[[], Batches], types: list[str] | None = None) -> Source:
+def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]) -> Source:
     """The first batch decides the decimal mark, and the types that are not declared."""
-    if not (sample := next(read(), None)):
-        raise CatalogError(f"{name} has a header but no rows.")
+    names = distinct_names([each["name"] or f"column{number}" for number, each in enumerate(layout.columns, 1)])
+    if not (sample := next(filter(len, read(names)), None)):
+        raise CatalogError(f"{path} has a header but no rows.")
     # A comma is decimal if it cannot be between thousands in some number, and no number has a point.
     cells = pa.chunked_array([each for each in sample[:500].columns if is_text(each.type)], "string").combine_chunks()
     has_points = pc.match_substring_regex(cells, r"^\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*$").true_count
@@ -53,20 +47,23 @@ def text_source(name: str, read: Callable[[], Batches], types: list[str] | None 
 
     def with_points(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (pc.replace_substring_regex(column, DECIMAL_COMMA, r"\1.\2") for column in batch.columns)
-        return pa.record_batch(list(columns), batch.schema.names) if has_commas else batch
+        return pa.record_batch(list(columns), names) if has_commas else batch
 
     def batches() -> Batches:
-        for first in (blocks := read()):
+        for first in (blocks := filter(len, read(names))):
             yield with_points(pa.concat_batches([first, *islice(blocks, BLOCKS_PER_BATCH - 1)]))
 
-    declared = [DECLARED_TYPES.get(kind.rstrip("0123456789"), pa.null()) for kind in types or [""] * len(sample.schema)]
-    schema = pa.schema(zip(sample.schema.names, map(fitting_type, with_points(sample).columns, declared), strict=True))
-    return Source(name, schema, batches, is_text=True)
+    columns = [each | {"name": name} for each, name in zip(layout.columns, names, strict=True)]
+    declared = (re.sub(r"\d", "", each.get("datatype") or each.get("raw_type", "")) for each in columns)
+    types = map(fitting_type, with_points(sample).columns, (DECLARED_TYPES.get(each, pa.null()) for each in declared))
+    fields = zip(names, types, layout.columns, strict=True)
+    schema = pa.schema((name, kind) for name, kind, each in fields if each["name"] or kind != pa.null())
+    return Source(str(path), schema, batches, notes=layout.notes, is_text=True).described(columns, layout.header_text)
 
 
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
     """Arrow cuts a block whose lines are all whole rows. The csv module, which is slower, cuts any other."""
-    names, delimiter, has_quotes = [str(n) for n in range(len(layout.columns))], layout.delimiter, '"' in block
+    names, delimiter = [str(n) for n in range(len(layout.columns))], layout.delimiter
     with suppress(pa.ArrowInvalid):
         table = csv.read_csv(
             pa.py_buffer(_squeezed(block) if delimiter == " " else block.encode()),
@@ -74,11 +71,9 @@ def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]
             csv.ParseOptions(delimiter=delimiter),
             csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), strings_can_be_null=True, null_values=[""]),
         )
-        is_padded = delimiter != " " and " " in block
-        if not has_quotes or (
-            len(table) == block.count("\n") and not (is_padded and re.search(r' "[^,;|\t\n]', block))
-        ):
-            return [trimmed(each.combine_chunks()) if is_padded else each.combine_chunks() for each in table.columns]
+        if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
+            columns = (each.combine_chunks() for each in table.columns)
+            return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
     rows = _whole_rows(path, block, delimiter, len(names))
     return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(names))]
 
@@ -131,7 +126,7 @@ def _misfit(path: Path, line: str, fault: str) -> CatalogError:
     return CatalogError(f"{path}: the row {line.strip()[:60]!r} {fault}. {remedy}")
 
 
-def _only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
+def only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
     """Without empty rows, comments, and the header that joined files repeat. #DIV/0! is no comment."""
     first, batch = pc.fill_null(columns[0], ""), pa.record_batch(columns, names)
     unwanted = pc.or_(pc.starts_with(first, "#"), pc.equal(first, names[0]))

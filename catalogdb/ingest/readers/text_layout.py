@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
-from itertools import groupby, islice, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ VIZIER_COLUMN = re.compile(r"(?m)^#Column\s+(?P<name>\S+)\s+\S+[ \t]*(?P<descrip
 
 
 class Layout(NamedTuple):
-    columns: list[dict[str, Any]]  # as `Source.described` takes them, and with any declared `datatype` and `null`
+    columns: list[dict[str, Any]]  # as `Source.described` takes them, and with any declared type and `null`
     skip: int  # lines above the first row
     delimiter: str = " "  # a blank stands for any run of blanks and tabs
     edges: tuple[int, ...] = ()  # the places between columns of fixed widths
@@ -57,9 +57,8 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
                     f"{path} has too many lines that are blank or hold only delimiters. The limit is "
                     f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
                 )
-            block, is_last, _ = block.partition(until) if until else (block, "", "")
-            yield block
-            if is_last:
+            yield (rows := block.partition(until)[0] if until else block)
+            if len(rows) < len(block):
                 return
 
 
@@ -79,49 +78,38 @@ def count_numbers(cells: list[str]) -> int:
     return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
 
 
-def find_layout(path: Path, table: str | None) -> Layout:
-    head, filled = _head(path, lines_of(path))
-    above = "\n".join(head[: filled[0]])
+def find_layout(path: Path, table: str | None, skip: int = 0, until: str = "") -> Layout:
+    head = list(islice(lines_of(path, skip, until), MOST_LINES_ABOVE_HEADER))
+    if not (filled := list(islice((n for n, line in enumerate(head) if not UNFILLED.match(line)), SAMPLE_LINES))):
+        raise CatalogError(f"{path} has no table in its first {MOST_LINES_ABOVE_HEADER:,} lines.")
+    head, above, first = head[: filled[-1] + 1], "\n".join(head[: filled[0]]), head[filled[0]]
     if "# %ECSV" in above:
-        return _ecsv_layout(path, head, filled[0])
+        return _ecsv_layout(path, above, first)
     if "#Column" in above:
         return _vizier_layout(path, table)
-    is_ipac = head[filled[0]].startswith("|") and not any(head[n].startswith("|") for n in filled[4:] or filled[-1:])
-    is_sextractor = re.search(r"(?m)^# +1 +[A-Za-z].*\s+# +[2-9] +[A-Za-z]", above) and not re.search(
-        r"^\s*[A-Za-z_]\w*\W+[A-Za-z_][^.]*$", head[filled[0]]
-    )
+    is_ipac = first.startswith("|") and not any(head[n].startswith("|") for n in filled[4:] or filled[-1:])
+    is_sextractor = re.search(r"(?m)^# +1 +[A-Za-z].*\s+# +[2-9] +[A-Za-z]", above) and count_numbers(first.split())
     return _astropy_layout(head, filled, is_ipac) if is_ipac or is_sextractor else _plain_layout(path, head)
 
 
-def _head(path: Path, lines: Iterable[str]) -> tuple[list[str], list[int]]:
-    """The lines down to the last of a sample of rows, and the places of those that are filled."""
-    head = list(islice(lines, MOST_LINES_ABOVE_HEADER))
-    if not (filled := list(islice((n for n, line in enumerate(head) if not UNFILLED.match(line)), SAMPLE_LINES))):
-        raise CatalogError(f"{path} has no table in its first {MOST_LINES_ABOVE_HEADER:,} lines.")
-    return head[: filled[-1] + 1], filled
-
-
-def _ecsv_layout(path: Path, head: list[str], first: int) -> Layout:
-    text = "\n".join(line[2:] for line in head[:first] if line.startswith("# ") and not line.startswith("# %"))
+def _ecsv_layout(path: Path, above: str, heading: str) -> Layout:
+    text = "\n".join(re.findall(r"(?m)^# (?!%)(.*)", above))
     header = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))  # which leaves astropy's tags alone
     delimiter, declared = header.get("delimiter", " "), {column["name"]: column for column in header["datatype"]}
-    if set(names := rows_of([head[first]], delimiter)[1]) != set(declared):
-        raise CatalogError(f"{path}: the names on line {first + 1} are not those of its ECSV header. Mend them.")
-    return Layout([declared[name] for name in names], first + 1, delimiter, header_text=str(header.get("meta", "")))
+    if set(names := rows_of([heading], delimiter)[1]) != set(declared):
+        raise CatalogError(f"{path}: the names {heading[:60]!r} are not those of its ECSV header. Mend them.")
+    return Layout([declared[name] for name in names], above.count("\n") + 2, delimiter, (), str(header.get("meta", "")))
 
 
 def _vizier_layout(path: Path, table: str | None) -> Layout:
     """Each table of a VizieR download is a plain one, below comments that describe its columns."""
-    runs = groupby((each for each in enumerate(lines_of(path), 1) if each[1]), lambda each: each[1][0] == "#")
-    comments = (dict(run) for is_comment, run in runs if is_comment)
-    tables = [(max(run), text) for run in comments if "#Column" in (text := "\n".join(run.values()))]
-    titles = [["", *re.findall(r"(?m)^#Name:\s*(\S+)", text)][-1] for _, text in tables]
-    chosen, notes = choose_table(path, titles, table)
-    start, text = tables[chosen]
-    layout = _plain_layout(path, _head(path, lines_of(path, start, "#Column"))[0])
-    said = {match["name"]: match.groupdict() for match in VIZIER_COLUMN.finditer(text)}
+    outline = "".join(each if "\n#" in f"\n{each}" else "." + "\n" * each.count("\n") for each in blocks_of(path))
+    runs = [run for run in re.finditer(r"(?m)(^#.*\n+)+", outline) if "#Column" in run[0]]
+    chosen, notes = choose_table(path, [["", *re.findall(r"#Name:\s*(\S+)", run[0])][-1] for run in runs], table)
+    layout = find_layout(path, None, start := outline.count("\n", 0, runs[chosen].end()), "#Column")
+    said = {match["name"]: match.groupdict() for match in VIZIER_COLUMN.finditer(runs[chosen][0])}
     columns = [said.get(each["name"], {}) | each for each in layout.columns]
-    about = re.sub(r"(?m)^#(Column|-).*", "", text)  # #- is the request
+    about = re.sub(r"(?m)^#(Column|-).*", "", runs[chosen][0])  # #- is the request
     return Layout(columns, start + layout.skip, layout.delimiter, (), about, "#Column", notes)
 
 
@@ -130,13 +118,10 @@ def _astropy_layout(head: list[str], filled: list[int], is_ipac: bool) -> Layout
     from astropy.io import ascii
 
     reader = ascii.Ipac() if is_ipac else ascii.SExtractor()
-    reader.data.fill_values = []
+    reader.data.fill_values = []  # where the header lists each column's word for null
     reader.header.get_cols([line for line in head if line.strip()])
     nulls = {name: null for null, _, name in reader.data.fill_values}
-    columns = [
-        vars(each) | {"datatype": vars(each).get("raw_type", ""), "null": nulls.get(each.name, "")}
-        for each in reader.header.cols
-    ]
+    columns = [vars(each) | {"null": nulls.get(each.name, "")} for each in reader.header.cols]
     skip = max((n + 1 for n in filled if head[n].startswith("|")), default=filled[0])
     edges = tuple(each["end"] for each in columns[:-1] if is_ipac)
     return Layout(columns, skip, edges=edges, header_text="\n".join(head[: filled[0]]))

@@ -1,7 +1,6 @@
 """Excel workbooks."""
 
 import warnings
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from catalogdb.ingest.readers.astronomy import choose_table
 from catalogdb.ingest.readers.source import Source, batch_rows
-from catalogdb.ingest.readers.text import laid_out
+from catalogdb.ingest.readers.text import Batches, only_stars, text_source
 from catalogdb.ingest.readers.text_layout import SAMPLE_LINES, count_numbers, header_layout
 
 
@@ -37,7 +36,7 @@ def read_workbook(path: Path, table: str | None) -> Source:
     layout = header_layout(path, head(titles[chosen]), frame.width)
     cells = frame[layout.skip :].to_arrow().cast(pa.schema(dict.fromkeys(frame.columns, pa.string())))
 
-    def read() -> Iterator[list[pa.Array]]:
-        return (batch.columns for batch in cells.to_batches(batch_rows(frame.width)))
+    def read(names: list[str]) -> Batches:
+        return (only_stars(batch.columns, names) for batch in cells.to_batches(batch_rows(frame.width)))
 
-    return laid_out(path, layout._replace(notes=(*notes, *layout.notes)), read)
+    return text_source(path, layout._replace(notes=(*notes, *layout.notes)), read)
