@@ -61,7 +61,7 @@ WAYS = {
     "right-aligned, with blank cells": table("{:>14}" * 7, BLANKED),
     "left-aligned, with blank cells": table("{:<14}" * 7, BLANKED),
     "aligned, with blanks in cells": table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note"),
-    "a column of words left off": lines(f"{NAMES},note", FULL[0] + ',"NGC@1@A"', *FULL[1:])
+    "a column of words left off": lines(f"{NAMES},note", *(f'{row},"NGC@1@A"' for row in FULL[:2]), FULL[2])
     .replace(",", " ")
     .replace("@", " "),
     "remarks after rows": table("{} " * 7).replace("0.02 \n", "0.02 # seen twice\n"),
