@@ -34,6 +34,13 @@ def is_percentile(value, level, values, probability, slack=1e-3):
     return probability[values < value].sum() - slack <= level <= probability[values <= value].sum() + slack
 
 
+def percentiles_in_cells(levels, values, probability):
+    """With half of each distinct value's probability spread evenly to the midpoint on each side, if it has one."""
+    axis, place = np.unique(values, return_inverse=True)
+    points = np.interp(np.arange(-1, 2 * len(axis)) / 2, np.arange(len(axis)), axis)
+    return np.interp(levels, np.append(0, np.cumsum(np.repeat(np.bincount(place, probability) / 2, 2))), points)
+
+
 def plain_posteriors(field):
     """Each star's posterior, as the models within e⁻⁴⁰ of the best and their probabilities."""
     constant = np.log(field.labels["weight"]) - np.log(field.variance).sum(axis=1) / 2

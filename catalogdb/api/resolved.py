@@ -8,21 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from catalogdb import sql
 from catalogdb.analysis.resolved.fitted import Fitted
 from catalogdb.base.text import user_path
-from catalogdb.errors import CatalogError
 from catalogdb.export.frames import AnyTable, TableFormat, in_format
 from catalogdb.regions import Region
 from catalogdb.storage.selection import Selection
 from catalogdb.storage.store import Store
-from catalogdb.wording import call
 
 if TYPE_CHECKING:
     from catalogdb.analysis.resolved.av_map import AvMap
-
-# The scatter in the sensitivity tests of Gordon et al. (2016), for PHAT's Brick 21. Mass is compared in its logarithm.
-PAPER_SCATTER = {"av": 0.5, "loga": 0.5, "mini": 0.2, "rv": 1.0, "f_a": 0.25, "z": 0.013, "logt": 0.1, "logg": 0.25}
 
 
 class Resolved:
@@ -82,22 +76,9 @@ class Resolved:
         :param config: A config's name. By default, the one last fitted to the release.
         :param format: "arrow", "astropy" (with units and descriptions) or "polars".
         """
-        fitted = Fitted(Selection.of(self._store, release, config))
-        if "truth" not in fitted.release.side_tables:
-            raise CatalogError(f"The release {fitted.release.name!r} has no truth. Make one with {call('simulate')}.")
-        queries = [
-            sql.load(
-                "queries/resolved_recovery",
-                quantity=quantity,
-                label=sql.literal("log_mini" if quantity == "mini" else quantity),
-                scale="log10" if quantity == "mini" else "",
-                paper=sql.literal(scatter),
-            )
-            for quantity, scatter in (PAPER_SCATTER | {"logl": None, "distance": None}).items()
-        ]
-        rounded = f"SELECT quantity, round(COLUMNS(* EXCLUDE (quantity)), 4) FROM ({' UNION ALL '.join(queries)})"
-        table = fitted.selection.table(rounded, {"release": fitted.release.name, "config": fitted.config.name})
-        return in_format(table, format)
+        from catalogdb.analysis.resolved.recovery import recovery_table
+
+        return in_format(recovery_table(Fitted(Selection.of(self._store, release, config))), format)
 
     def export_beast(
         self,

@@ -11,12 +11,13 @@ from catalogdb.errors import CatalogError
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.resolved import priors
 from catalogdb.fitter.resolved.fit import Fitter
-from catalogdb.fitter.resolved.noise import CatalogErrors, Noise
-from catalogdb.fitter.resolved.quantities import Axis
+from catalogdb.fitter.resolved.noise import CatalogErrors, Noise, NoisePerModel
 from catalogdb.fitter.resolved.search import TOLERANCE
 from catalogdb.fitter.resolved.tree import Tree, Weights, sum_weights
 from catalogdb.models.noise.model import NoiseModel
-from catalogdb.models.resolved.grid import DUST_QUANTITIES, STAR_QUANTITIES, ResolvedGrid
+from catalogdb.models.offsets import check_factor, read_offsets
+from catalogdb.models.resolved.cells import axes
+from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.tree_files import map_pieces, write_tree
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.cache import cached_arrays, cached_files
@@ -54,6 +55,13 @@ class SurveyModel:
         self.grid.require(list(settings.saturation_mag), "Correct the `saturation_mag` setting.")
         self.bands = [band for band in self.grid.bands if band in wanted]
         self.min_bands = min(settings.min_bands, len(self.bands))
+        if not self.bands:
+            raise CatalogError("The `ignore_bands` setting leaves no band to fit.")
+
+        self.grid.require(list(settings.band_offsets), "Correct the `band_offsets` setting.")
+        factors = read_offsets(store, settings.offsets) if settings.offsets else {}
+        factors |= {band: check_factor(f, f"band_offsets.{band}") for band, f in settings.band_offsets.items()}
+        self.offsets = np.array([factors.get(band, 1.0) for band in self.bands])  # multiply the catalog's fluxes
 
         self.noise_model = None if settings.noise_model is None else NoiseModel.open(store, settings.noise_model)
         if self.noise_model:
@@ -65,13 +73,14 @@ class SurveyModel:
         self._lock = threading.RLock()
 
     def noise(self, density_bin: int) -> Noise:
-        """One part of the noise model. It is kept, along with what it learns from its tests."""
+        """One part of the noise model. It is kept with what it has learned, unless it is as large as the grid."""
         if self.noise_model is None:
             return CatalogErrors()
         with self._lock:
-            if density_bin not in self._noise:
-                self._noise[density_bin] = self.noise_model.part(density_bin, self.bands, self.min_bands)
-            return self._noise[density_bin]
+            noise = self._noise.get(density_bin) or self.noise_model.part(density_bin, self.bands, self.min_bands)
+            if not isinstance(noise, NoisePerModel):
+                self._noise[density_bin] = noise
+            return noise
 
     def prior(self, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Some models' probabilities under the settings' priors, from their weights in the grid."""
@@ -116,6 +125,10 @@ class SurveyModel:
         by_star, by_dust = imf.density(stars["mini"]) / kroupa.density(stars["mini"]), np.ones(len(dust["av"]))
         if settings.sfh_rates:
             by_star *= priors.star_formation_factor(stars["loga"], settings.sfh_loga_edges, settings.sfh_rates)
+        if settings.metallicity_prior != "flat_z":
+            by_star *= priors.flat_weight(stars["feh"]) / priors.flat_weight(stars["z"])
+        if settings.feh_prior_mean is not None and settings.feh_prior_sigma:
+            by_star *= priors.normal_factor(stars["feh"], settings.feh_prior_mean, settings.feh_prior_sigma)
         if settings.av_prior_median:
             by_dust *= priors.log_normal_factor(dust["av"], settings.av_prior_median, settings.av_prior_sigma)
         if settings.distance_prior_kpc and settings.distance_prior_sigma_kpc:
@@ -141,8 +154,7 @@ class SurveyModel:
         key = [self._version, self.bands, noise_hash, density_bin, settings.model_dump(include=_TRIMMING)]
         arrays = cached_files(grid.asset, key, write)
         weights = Weights(**cached_arrays(grid.asset, [*key, settings.model_dump(include=_PRIORS)], weigh))
-        stars = Axis.of(np.stack([grid.stars[name] for name in STAR_QUANTITIES], axis=1))
-        dust = Axis.of(np.stack([grid.dust[name] for name in DUST_QUANTITIES], axis=1))
+        stars, dust = axes(grid)
         tree = Tree(*(arrays[name] for name in Tree._fields))
         return Searchable(
             Fitter(tree, weights, stars, dust, 0.0 if settings.exhaustive else TOLERANCE), arrays["model_id"]

@@ -1,7 +1,7 @@
 """The settings of a fit of resolved populations."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -23,6 +23,10 @@ class ResolvedSettings(Settings):
         ge=1,
         description="A star with fewer bands gets the status `too_few_bands`. If the catalog has fewer, it needs all.",
     )
+    offsets: str | None = Field(None, description="A stored set of photometric offsets.")
+    band_offsets: dict[str, float] = Field(
+        {}, description="A factor for the catalog's fluxes in each of some bands, in place of the stored set's."
+    )
 
     saturation_mag: dict[str, float] = Field(
         {}, description="A magnitude for each band that saturates. Models brighter than any of them are trimmed."
@@ -40,6 +44,11 @@ class ResolvedSettings(Settings):
     sfh_rates: tuple[NonNegativeFloat, ...] = Field(
         (), description="The relative rate of star formation, per year, in each of those bins. By default, constant."
     )
+    metallicity_prior: Literal["flat_z", "flat_feh", "normal"] = Field(
+        "flat_z", description="Flat in Z, flat in [M/H], or normal in [M/H]."
+    )
+    feh_prior_mean: float | None = Field(None, ge=-5, le=1, description="The mean of that normal prior, in dex.")
+    feh_prior_sigma: float | None = Field(None, gt=0, description="That prior's standard deviation.")
     av_prior_median: float | None = Field(
         None, gt=0, description="The median of a log-normal prior on A_V, in mag. By default the prior is flat."
     )
@@ -56,6 +65,8 @@ class ResolvedSettings(Settings):
             raise ValueError("sfh_loga_edges needs one value more than sfh_rates, of which one must be above zero")
         if any(low >= high for low, high in pairwise(edges)) or max(edges, default=0) > 11:
             raise ValueError("sfh_loga_edges must ascend, and be in log10 years")
+        if {self.feh_prior_mean is None, self.feh_prior_sigma is None} != {self.metallicity_prior != "normal"}:
+            raise ValueError('metallicity_prior = "normal", feh_prior_mean and feh_prior_sigma go together')
         if self.av_prior_median is None and self.av_prior_sigma != _AV_PRIOR_SIGMA:
             raise ValueError("av_prior_sigma needs an av_prior_median")
         if (self.distance_prior_kpc is None) != (self.distance_prior_sigma_kpc is None):

@@ -88,10 +88,12 @@ class _Branch:
         return fluxes, f"\nJOIN {_numbered(self.grid, CELLS)} AS c ON c.file_row_number = r.best_model_id" * has_cells
 
     def _offset(self, band: str) -> str:
-        if name := self.config.settings["offsets"]:
+        if band in (by_band := self.config.settings.get("band_offsets", {})):
+            return literal(by_band[band])
+        if name := self.config.settings.get("offsets"):
             offsets = _numbered(open_asset(self.grid.store, "offsets", name), "offsets.parquet")
             return f"coalesce((SELECT factor FROM {offsets} WHERE band = {literal(band)}), 1)"
-        defaults = self.grid.metadata.get("default_offsets", {}) if self.config.settings["grid_offsets"] else {}
+        defaults = self.grid.metadata.get("default_offsets", {}) if self.config.settings.get("grid_offsets") else {}
         return literal(defaults.get(band, 1))
 
     def _resolved(self, bands: Sequence[str]) -> tuple[list[Fluxes], str]:
@@ -100,10 +102,11 @@ class _Branch:
         noise = open_asset(self.grid.store, "noise", name) if name else None
         fluxes, joins = [], {}
         for index, band in enumerate(bands):
-            flux, model = self._star(f"{band}_flux"), f"m.{identifier(f'{band}_flux')}"
+            flux, flux_err = (f"{self._star(band + end)} * {self._offset(band)}" for end in ("_flux", "_flux_err"))
+            model = f"m.{identifier(f'{band}_flux')}"
             if noise is None:
                 floor = self.config.settings["error_floor_mag"]
-                bias, error = "0", f"_with_floor({flux}, {self._star(f'{band}_flux_err')}, {literal(floor)})"
+                bias, error = "0", f"_with_floor({flux}, {flux_err}, {literal(floor)})"
             elif "models.parquet" in noise.checksums:
                 row = f"{self._density_bin(noise)} * {noise.metadata['n_models']} + r.best_model_id"
                 joins["n"] = f"{_numbered(noise, 'models.parquet')} AS n ON n.file_row_number = {row}"

@@ -9,7 +9,7 @@ import numpy as np
 from catalogdb.fitter.resolved.gaussians import Gaussians
 
 _FAINTEST_FLUX = 1e-30
-DETECTION_SIGMAS = 4  # as in PHAT's catalogs
+_LIMIT_SIGMAS = 4  # as in PHAT's catalogs
 
 
 class Noise(Protocol):
@@ -100,7 +100,7 @@ class BandCurve:
         half = self.completeness.max() / 2
         if first := int(np.argmax(self.completeness >= half)):
             return float(np.interp(half, self.completeness[first - 1 : first + 1], self.flux[first - 1 : first + 1]))
-        return DETECTION_SIGMAS * float(self.bias_and_scatter(np.zeros(1))[1][0])
+        return _LIMIT_SIGMAS * float(self.bias_and_scatter(np.zeros(1))[1][0])
 
     def completeness_at(self, flux: np.ndarray) -> np.ndarray:
         """It falls to zero a magnitude below the faintest tests."""

@@ -1,5 +1,11 @@
-"""Means and exact percentiles of the quantities along one axis of the grid, from that axis's marginal posterior."""
+"""Means and percentiles of the quantities along one axis of the grid, from that axis's marginal posterior.
 
+A quantity with few values, such as A_V or age, has a cell around each that reaches halfway to its neighbours. Half of a
+value's probability is spread evenly over each side of its cell, so that an interval is never narrower than the grid
+can tell. Nothing is spread beyond the first and the last value. Other quantities' percentiles are exact.
+"""
+
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +21,47 @@ class Axis(NamedTuple):
 
     values: np.ndarray  # (row, quantity)
     order: np.ndarray  # (quantity, rank) rows by ascending value
-    bucket: np.ndarray  # (row, quantity) rank // 64
+    bucket: np.ndarray  # (row, quantity) the number of the cell, or else rank // 64
+    centres: np.ndarray  # (quantity, cell) the distinct values, of a quantity that has cells
+    n_cells: np.ndarray  # (quantity,)
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Axis":
+    def of(cls, values: np.ndarray, with_cells: Collection[int] = ()) -> "Axis":
         order = np.argsort(values.T, axis=1, kind="stable").astype(np.int32)
         bucket = (np.argsort(order, axis=1).T >> _BUCKET_BITS).astype(np.uint32, order="C")
-        return cls(np.ascontiguousarray(values, np.float64), np.ascontiguousarray(order), bucket)
+        distinct = [np.empty(0)] * len(order)
+        for quantity in with_cells:
+            distinct[quantity], bucket[:, quantity] = np.unique(values[:, quantity], return_inverse=True)
+        n_cells = np.array([len(each) for each in distinct])
+        centres = np.array([np.resize(each, n_cells.max()) for each in distinct], np.float64)
+        return cls(np.ascontiguousarray(values, np.float64), np.ascontiguousarray(order), bucket, centres, n_cells)
 
     def make_room(self) -> tuple[np.ndarray, np.ndarray]:
         """An empty marginal posterior, and room for its sums by bucket."""
         n_rows, n_quantities = self.values.shape
-        return np.zeros(n_rows), np.zeros((n_quantities, (n_rows >> _BUCKET_BITS) + 1))
+        return np.zeros(n_rows), np.zeros((n_quantities, int(self.bucket.max()) + 1))
+
+
+def at_least_as_wide(summary: np.ndarray, width: np.ndarray) -> np.ndarray:
+    """Move percentiles outward where they lie closer to the median than those of an even spread over `width`.
+
+    `summary` is (star, mean and percentiles).
+    """
+    percentiles, levels = summary[:, 1:], np.array(LEVELS)
+    even = percentiles[:, levels == 0.5] + (levels - 0.5) * width[:, None]
+    moved = np.where(levels < 0.5, np.minimum(percentiles, even), np.maximum(percentiles, even))
+    return np.hstack([summary[:, :1], moved])
+
+
+@step
+def _percentile_in_cells(centres: np.ndarray, buckets: np.ndarray, level: float) -> float:
+    cell, below = 0, 0.0
+    while below + buckets[cell] < level and cell < len(centres) - 1:
+        below += buckets[cell]
+        cell += 1
+    from_centre = min((level - below) / buckets[cell], 1.0) - 0.5
+    neighbour = max(cell - 1, 0) if from_centre < 0 else min(cell + 1, len(centres) - 1)
+    return centres[cell] + abs(from_centre) * (centres[neighbour] - centres[cell])
 
 
 @step
@@ -62,7 +97,11 @@ def summarize(axis: Axis, marginal: np.ndarray, buckets: np.ndarray, summary: np
     for quantity in range(n_quantities):
         summary[quantity, 0] /= total
         for i, level in enumerate(LEVELS):
-            row = _percentile_row(marginal, axis.order[quantity], buckets[quantity], level * total)
-            summary[quantity, 1 + i] = axis.values[row, quantity]
+            if axis.n_cells[quantity]:
+                centres = axis.centres[quantity, : axis.n_cells[quantity]]
+                summary[quantity, 1 + i] = _percentile_in_cells(centres, buckets[quantity], level * total)
+            else:
+                row = _percentile_row(marginal, axis.order[quantity], buckets[quantity], level * total)
+                summary[quantity, 1 + i] = axis.values[row, quantity]
     for row in range(len(marginal)):
         marginal[row] = 0

@@ -27,6 +27,15 @@ class Tree(NamedTuple):
         """Flux plus bias, as (band, slot)."""
         return self.models[slots // WIDTH, np.arange(n_bands)[:, None] * WIDTH + slots % WIDTH]
 
+    def sigma(self, slots: np.ndarray, n_bands: int) -> np.ndarray:
+        """Each band's own standard deviation, whatever the others measure, as (slot, band)."""
+        rows = self.models.reshape(len(self.models), -1, WIDTH)[slots // WIDTH, n_bands:, slots % WIDTH]
+        if rows.shape[1] == n_bands:
+            return 1 / rows
+        whitening = np.tile(np.eye(n_bands), (len(slots), 1, 1))
+        whitening[:, *np.tril_indices(n_bands, -1)] = rows[:, n_bands:]
+        return np.linalg.norm(np.linalg.inv(whitening), axis=2) / rows[:, :n_bands]
+
     def expected_flux_range(self, n_bands: int) -> np.ndarray:
         """The least and the greatest of those, as (band, 2)."""
         low, high = self.boxes[-1].reshape(2, -1, WIDTH)[:, :n_bands]

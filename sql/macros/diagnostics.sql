@@ -48,6 +48,9 @@ GROUP BY release, config, source_id;
 -- A label with one value is a choice, and has no edges.
 CREATE OR REPLACE MACRO _span(label) AS CASE WHEN min(label) < max(label) THEN [min(label), max(label)] END;
 
+-- Where the cells of an axis's first and last value end, toward its middle.
+CREATE OR REPLACE MACRO _inner_span(axis) AS [(axis[1] + axis[2]) / 2, (axis[-2] + axis[-1]) / 2];
+
 -- The ends of a span that the 68% interval reaches, once it is widened on each side by `margin` of its width.
 CREATE OR REPLACE MACRO _reached(name, span, p16, p84, margin := 0) AS [
     CASE WHEN p16 - margin * (p84 - p16) <= span[1] + 1e-4 THEN name || '_min' END,

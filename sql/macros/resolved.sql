@@ -1,11 +1,15 @@
 -- The mean A_V of a release's stars in square cells of a gnomonic (TAN) projection about their middle, with x toward
 -- the west and y toward the north. On average a disk's stars lie behind half of its dust, so `disk := true` doubles
--- the values to give the whole column (Gordon et al. 2016).
-CREATE OR REPLACE MACRO av_map(release_name, config_name, cell_arcsec, disk := false, poor_fits := false) AS TABLE
+-- the values to give the whole column (Gordon et al. 2016). Like the paper, it takes the stars that are detected in four
+-- bands. Version 0.1.0 did not count detections, so for its fits every band counts.
+CREATE OR REPLACE MACRO av_map(
+    release_name, config_name, cell_arcsec, disk := false, poor_fits := false, min_detected := 4
+) AS TABLE
 WITH chosen AS (
     SELECT radians(ra) AS alpha, radians(dec) AS delta, av_mean * CASE WHEN disk THEN 2 ELSE 1 END AS av
     FROM fits
     WHERE release = release_name AND config = config_name AND (status = 'ok' OR (poor_fits AND status = 'poor_fit'))
+        AND coalesce(n_detected, n_bands) >= min_detected
 ), middle AS (
     SELECT round(atan2(v, u), 9) AS alpha0, round(atan2(w, sqrt(u * u + v * v)), 9) AS delta0,
         radians(cell_arcsec / 3600) AS side

@@ -16,7 +16,7 @@ CREATE OR REPLACE VIEW _no_results AS
 SELECT NULL::VARCHAR AS config, NULL::VARCHAR AS config_key, NULL::VARCHAR AS grid,
     NULL::VARCHAR[] AS _releases, NULL::BOOLEAN AS _superseded,
     NULL::DOUBLE AS _ra, NULL::DOUBLE AS _dec, NULL::BIGINT AS _healpix_29, NULL::UUID AS _star_key,
-    NULL::VARCHAR AS status, NULL::SMALLINT AS n_bands,
+    NULL::VARCHAR AS status, NULL::SMALLINT AS n_bands, NULL::SMALLINT AS n_detected,
     NULL::FLOAT AS chi2_min, NULL::FLOAT AS p_value, NULL::FLOAT AS log_evidence, NULL::FLOAT AS ess,
     $summaries,
     NULL::INTEGER AS best_place, NULL::FLOAT AS best_dlogl, NULL::FLOAT AS gaia_blending, NULL::VARCHAR AS dust_prior,

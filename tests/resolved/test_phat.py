@@ -13,7 +13,14 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from command_line import run
 from made_up.beast import N_STARS, fitted_database
-from plain_resolved import is_percentile, log_posterior, mean_and_spread, normalize, plain_posteriors
+from plain_resolved import (
+    is_percentile,
+    log_posterior,
+    mean_and_spread,
+    normalize,
+    percentiles_in_cells,
+    plain_posteriors,
+)
 
 import catalogdb
 from catalogdb.errors import CatalogError
@@ -44,8 +51,16 @@ def assert_matches_plain_sum(phat, fit, observed, covariance, prior=None):
     for ours, theirs in NAMES.items():
         mean, spread = mean_and_spread(phat.labels[theirs], probability)
         assert fit[f"{ours}_mean"] == pytest.approx(mean, abs=0.005 * spread + 1e-5 * abs(mean) + 1e-7)
+    best, masses = phat.labels[fit["best_model_id"]], phat.labels["M_ini"]
+    isochrone = masses[(phat.labels["logA"] == best["logA"]) & (phat.labels["Z"] == best["Z"])]
+    step = np.abs(isochrone[isochrone != best["M_ini"]] - best["M_ini"]).min()
     for statistic, level in zip(STATISTICS[1:], LEVELS, strict=True):
-        assert is_percentile(fit[f"mini_{statistic}"], level, phat.labels["M_ini"], probability)
+        found, outward = fit[f"mini_{statistic}"], np.sign(level - 0.5)
+        narrowest = np.clip(fit["mini_p50"] + (level - 0.5) * step, masses.min(), masses.max())
+        assert outward * (found - narrowest) > -1e-5
+        assert is_percentile(found, level, masses, probability) or (outward and found == pytest.approx(narrowest))
+        expected = percentiles_in_cells([level - 1e-3, level + 1e-3], phat.labels["Av"], probability)
+        assert expected[0] - 1e-6 <= fit[f"av_{statistic}"] <= expected[1] + 1e-6
 
 
 @pytest.fixture(scope="module")
@@ -258,7 +273,7 @@ def test_a_map_is_not_written_as_fits_under_a_pictures_name(phat_db, tmp_path):
 def test_the_av_map_puts_each_star_in_its_cell(phat_db, tmp_path):
     names = ("--release", "b15", "--config", "phat")
     run("resolved", "av-map", phat_db.store.root, tmp_path / "av.fits", "--cell", 1.5, "--disk", *names)
-    stars = Table([row for row in fits_of(phat_db, "b15", "phat") if row["status"] == "ok"])
+    stars = Table([row for row in fits_of(phat_db, "b15", "phat") if row["status"] == "ok" and row["n_detected"] >= 4])
     with fits.open(tmp_path / "av.fits") as file:
         wcs, av, n_stars = WCS(file[0].header), file[0].data, file["NSTARS"].data
         cell = np.ravel_multi_index(wcs.world_to_array_index_values(stars["ra"], stars["dec"]), av.shape)

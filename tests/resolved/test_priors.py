@@ -63,6 +63,15 @@ def test_metallicity_is_flat_in_z(built_db):
     np.testing.assert_allclose(marginal(prior_of(built_db), "z"), shares([0.004, 0.0075, 0.011]), rtol=0.03)
 
 
+def test_metallicity_may_be_flat_or_normal_in_its_logarithm(built_db):
+    flat = prior_of(built_db, metallicity_prior="flat_feh")
+    low, middle, high = np.unique(flat["feh"])
+    edges = np.array([3 * low - middle, low + middle, middle + high, 3 * high - middle]) / 2
+    np.testing.assert_allclose(marginal(flat, "z"), shares(np.diff(edges)), rtol=0.03)
+    normal = prior_of(built_db, metallicity_prior="normal", feh_prior_mean=-0.5, feh_prior_sigma=0.2)
+    np.testing.assert_allclose(marginal(normal, "z"), shares(np.diff(stats.norm(-0.5, 0.2).cdf(edges))), rtol=0.03)
+
+
 def test_extinction_and_distance_are_flat(built_db):
     models = prior_of(built_db)
     np.testing.assert_allclose(marginal(models, "av"), shares(np.diff(AV_EDGES)), rtol=1e-5)
@@ -122,6 +131,10 @@ def test_a_new_prior_moves_the_fit_without_a_new_tree(built_db, phat):
         ({"sfh_loga_edges": [5, 6], "sfh_rates": [1]}, "no weight to any model"),
         ({"av_prior_sigma": 0.1}, "needs an av_prior_median"),
         ({"distance_prior_kpc": 776}, "go together"),
+        ({"metallicity_prior": "normal", "feh_prior_mean": 0}, "go together"),
+        ({"feh_prior_mean": 0, "feh_prior_sigma": 0.2}, "go together"),
+        ({"band_offsets": {"F475W": 1.02}}, "lacks F475W"),
+        ({"band_offsets": {"HST_ACS_WFC_F475W": 0.02}}, "3% brighter is 1.03"),
         ({"saturation_mag": {"F475W": 15}}, "lacks F475W"),
     ],
 )

@@ -106,6 +106,13 @@ def test_bands_that_the_calibration_ties_closely(missing):
     toy.check(observed)
 
 
+@pytest.mark.parametrize("noise", ["diagonal", "full"])
+def test_the_tree_gives_back_each_bands_sigma(noise):
+    toy, slots = Toy(500, 4, noise), np.arange(3, 500, 7)
+    expected = np.sqrt(toy.covariance[slots].diagonal(axis1=1, axis2=2))
+    np.testing.assert_allclose(toy.fitter.tree.sigma(slots, 4), expected, rtol=1e-4)
+
+
 def test_the_search_passes_over_most_models():
     toy = Toy(50_000, 6, "diagonal")
     fits = toy.fitter.fit(toy.photometry(toy.flux[toy.flux.sum(axis=1).argsort()[-2000::100]]), np.arange(20), 1)

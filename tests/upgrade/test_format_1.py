@@ -44,8 +44,16 @@ def test_every_view_has_the_rows_that_it_had(unpacked):
     assert db.verify() == []
 
 
-def test_its_resolved_fits_are_still_found_under_their_keys(unpacked):
-    assert catalogdb.open(unpacked / "db").fit("galaxy", "resolved").n_pending == 0
+def test_its_resolved_fits_stay_until_they_are_refitted_to_the_same_means(unpacked):
+    db = catalogdb.open(unpacked / "db")
+    query = (
+        "SELECT av_mean, loga_mean, chi2_min FROM {} WHERE release = 'galaxy' AND n_detected IS {} ORDER BY source_id"
+    )
+    before = db.sql(query.format("fits", "NULL"))
+    assert db.fit("galaxy", "resolved").n_pending == len(before) == 12
+    assert db.sql(query.format("superseded_fits", "NULL")) == before
+    for old, new in zip(before.columns, db.sql(query.format("fits", "NOT NULL")).columns, strict=True):
+        assert new.to_pylist() == pytest.approx(old.to_pylist(), rel=1e-3, abs=1e-4)
 
 
 def test_its_field_fits_stay_until_they_are_refitted_with_todays_galaxy(unpacked, tmp_path):

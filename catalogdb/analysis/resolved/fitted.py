@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from catalogdb import sql
 from catalogdb.errors import CatalogError
+from catalogdb.fitter.constants import FITTED_STATUSES
 from catalogdb.storage.selection import Selection
 from catalogdb.storage.views import results_of
 
@@ -51,7 +52,7 @@ class Fitted:
         """Each of those stars' posterior, or None if its fit found none."""
         photometry, bins = self.engine.photometry(stars), self.engine.density_bins(stars)
         for row, status in enumerate(stars["_status"].to_pylist()):
-            if status in ("ok", "poor_fit"):
+            if status in FITTED_STATUSES:
                 models = self.engine.population.searchable(int(bins[row]))
                 yield Posterior(models, *models.fitter.posterior(photometry, row))
             else:

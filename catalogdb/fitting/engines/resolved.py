@@ -1,35 +1,32 @@
 """The engine for resolved populations: Arrow batches in and out of `fitter.resolved`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from catalogdb.base.arrow import float_column
+from catalogdb.base.arrow import float_column, float_columns
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG, STATISTICS
+from catalogdb.fitter.field.problem import DETECTION_SIGMA
 from catalogdb.fitter.resolved.fit import Photometry
+from catalogdb.fitter.resolved.quantities import at_least_as_wide
 from catalogdb.fitting.engines.base import Posteriors, result_table
 from catalogdb.fitting.engines.checks import Catalog
 from catalogdb.models.population import SurveyModel
+from catalogdb.models.resolved.cells import isochrone_steps
 from catalogdb.models.resolved.grid import DUST_QUANTITIES, STAR_QUANTITIES
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.store import Store
 from catalogdb.wording import call
 
-FITTED_PARAMETERS = 3  # mass, age and A_V set an SED's shape; the others only adjust it
-
 
 class ResolvedEngine:
-    ALGORITHM_VERSION = 1
+    ALGORITHM_VERSION = 2
 
     def __init__(self, store: Store, settings: ResolvedSettings, bands: Sequence[str]) -> None:
         self.settings, self.population = settings, SurveyModel(store, settings, bands, self.ALGORITHM_VERSION)
-        if len(self.population.bands) < settings.min_bands:
-            raise CatalogError(
-                f"A fit needs {settings.min_bands} bands, and these stars have only {len(self.population.bands)}. "
-                "To fit them anyway, lower the `min_bands` setting."
-            )
         if not self.population.density_edges:
             self.population.searchable(0)
 
@@ -41,8 +38,9 @@ class ResolvedEngine:
             )
 
     def photometry(self, stars: pa.Table) -> Photometry:
+        """The stars' fluxes as they are fitted, with the offsets and any floor."""
         flux, error = (
-            np.stack([float_column(stars, f"{band}_{suffix}") for band in self.population.bands], axis=1)
+            float_columns(stars, [f"{band}_{suffix}" for band in self.population.bands]) * self.population.offsets
             for suffix in ("flux", "flux_err")
         )
         if self.population.noise_model:
@@ -63,12 +61,38 @@ class ResolvedEngine:
 
     def fit(self, stars: pa.Table, seeds: np.ndarray) -> pa.Table:
         photometry = self.photometry(stars)
-        bins, enough = self.density_bins(stars), photometry.n_observed >= self.settings.min_bands
+        bins, enough = self.density_bins(stars), photometry.n_observed >= self.population.min_bands
         posteriors = self._unfitted(photometry.n_observed)
         for density_bin in np.unique(bins[enough]).tolist():
             rows = np.flatnonzero(enough & (bins == density_bin))
             self._fill(posteriors, rows, density_bin, photometry.take(rows), seeds[rows])
         return result_table(posteriors, self.settings)
+
+    @cached_property
+    def _steps(self) -> dict[str, np.ndarray]:
+        return isochrone_steps(self.population.grid)
+
+    @cached_property
+    def _n_parameters(self) -> int:
+        """Mass, age and A_V set an SED's shape. The others only adjust it, unless the grid fixes one of those."""
+        labels = self.population.grid.stars | self.population.grid.dust
+        return min(sum(np.ptp(labels[name]) > 0 for name in ("mini", "loga", "z", "av", "distance")), 3)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _n_detected(self, stars: Photometry, sigma: np.ndarray) -> np.ndarray:
+        """`sigma` is that of the nearest model. The floor on a catalog's errors is no noise, and is taken out again."""
+        floor = 0 if self.population.noise_model else self.settings.error_floor_mag * LN_FLUX_PER_MAG
+        least = DETECTION_SIGMA / np.hypot(1, DETECTION_SIGMA * floor)
+        return np.sum(stars.flux * stars.inverse_error >= least * sigma, axis=1)
+
+    def _degrees_of_freedom(self, n_bands: np.ndarray, n_detected: np.ndarray, ess: np.ndarray) -> np.ndarray:
+        """A parameter absorbs a band only if that detects the star, and the grid offers it a choice of two values.
+
+        Even if they outnumber the bands, the models fill a bounded region. A star's distance beyond its border is one
+        degree of freedom.
+        """
+        n_choices = np.rint(np.log2(np.fmax(ess, 1))).astype(int)
+        return np.maximum(n_bands - np.minimum(n_detected, n_choices.clip(max=self._n_parameters)), 1)
 
     def _unfitted(self, n_bands: np.ndarray) -> Posteriors:
         def unknown(*shape: int, dtype: type = np.float32) -> np.ndarray:
@@ -79,15 +103,19 @@ class ResolvedEngine:
         draws = {name: unknown(n_draws) for name in ("distance", "av", "rv")}
         return Posteriors(
             n_bands=n_bands,
-            is_constrained=n_bands >= self.settings.min_bands,
-            is_detected=np.ones(len(n_bands), bool),
+            is_constrained=n_bands >= self.population.min_bands,
+            is_detected=np.zeros(len(n_bands), bool),
             chi2_min=unknown(),
-            degrees_of_freedom=np.maximum(n_bands - FITTED_PARAMETERS, 0),
+            degrees_of_freedom=np.zeros(len(n_bands), int),
             log_evidence=unknown(),
             ess=unknown(),
             summaries={name: unknown(len(STATISTICS)) for name in quantities},
             draws={"model_id": unknown(n_draws, dtype=np.int32), **draws},
-            extras={"best_model_id": unknown(dtype=np.int32), **{f"{name}_best": unknown() for name in quantities}},
+            extras={
+                "n_detected": np.zeros(len(n_bands), np.int16),
+                "best_model_id": unknown(dtype=np.int32),
+                **{f"{name}_best": unknown() for name in quantities},
+            },
         )
 
     def _fill(self, into: Posteriors, rows: np.ndarray, density_bin: int, stars: Photometry, seeds: np.ndarray) -> None:
@@ -98,9 +126,16 @@ class ResolvedEngine:
             into.log_evidence[rows] = tally["log_best"] + np.log(tally["mass"]) + stars.log_constant()
         into.chi2_min[rows], into.ess[rows] = tally["chi2_min"], fits.ess
 
+        n_detected = self._n_detected(stars, models.fitter.tree.sigma(tally["chi2_slot"], stars.flux.shape[1]))
+        into.extras["n_detected"][rows], into.is_detected[rows] = n_detected, n_detected > 0
+        into.degrees_of_freedom[rows] = self._degrees_of_freedom(stars.n_observed, n_detected, fits.ess)
+
         for names, summary in ((STAR_QUANTITIES, fits.star_summary), (DUST_QUANTITIES, fits.dust_summary)):
             for index, name in enumerate(names):
                 into.summaries[name][rows] = summary[:, index]
+        for name, steps in self._steps.items():
+            widened = at_least_as_wide(into.summaries[name][rows], steps[places[tally["best_slot"], 0]])
+            into.summaries[name][rows] = widened.clip(grid.stars[name].min(), grid.stars[name].max())
         into.extras["best_model_id"][rows] = models.model_id[tally["best_slot"]]
         for name, values in grid.labels(places[tally["best_slot"]]).items():
             into.extras[f"{name}_best"][rows] = values
