@@ -1,0 +1,51 @@
+"""The window of a population fit, and where it lies by default."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from catalogdb.errors import CatalogError
+from catalogdb.fitter.population.window import Window
+from catalogdb.fitter.resolved.noise import BandCurve, NoiseCurves
+
+# Nearer the limit, which stars are found depends on their noise, and artificial stars seldom get every cut that the
+# catalog got. Without them, the window must end where any catalog is complete.
+_LEAST_SIGNAL_WITH_TESTS, _LEAST_SIGNAL_WITHOUT = 8, 10
+_LEAST_COMPLETENESS = 0.6  # of the band's highest
+_FAINTEST_SHARE = 0.03  # of the stars are left out in each band, in case the catalog was cut there
+_NEARLY_ALL = 0.95
+_N_SELECTING = 2
+
+
+def _trusted_flux(curve: BandCurve, least_signal: float) -> float:
+    """The least flux from which a band is precise and complete enough. Crowding may keep it from that signal."""
+    flux = np.geomspace(curve.flux[0] / 3, curve.flux[-1], 400)
+    signal = flux / curve.bias_and_scatter(flux)[1]
+    is_complete = curve.completeness_at(flux) >= _LEAST_COMPLETENESS * curve.completeness.max()
+    return flux[np.argmax(is_complete & (signal >= min(least_signal, signal.max() / 2)))]
+
+
+def default_faint_limits(flux: np.ndarray, noises: Sequence[NoiseCurves], has_tests: bool) -> dict[int, float]:
+    """Magnitudes by band. The two bands that measure most stars well select them. The others guard against cuts."""
+    signal = _LEAST_SIGNAL_WITH_TESTS if has_tests else _LEAST_SIGNAL_WITHOUT
+    trusted = np.median([[_trusted_flux(curve, signal) for curve in noise.curves] for noise in noises], axis=0)
+    selecting = np.argsort(-np.sum(flux > trusted, axis=0), kind="stable")[:_N_SELECTING]
+    limits = {}
+    for band, column in enumerate(flux[np.isfinite(flux[:, selecting]).all(axis=1)].T):
+        measured = column[np.isfinite(column)]
+        edge = np.quantile(measured, _FAINTEST_SHARE) if len(measured) > _NEARLY_ALL * len(column) else 0
+        if band in selecting:
+            limits[band] = max(edge, trusted[band])
+        elif edge > trusted[band] / 4:
+            limits[band] = edge
+    return {band: float(np.floor(-250 * np.log10(least)) / 100) for band, least in limits.items()}
+
+
+def window_of(bands: Sequence[str], faintest_mag: Mapping[str, float], brightest_mag: Mapping[str, float]) -> Window:
+    if unknown := sorted({*faintest_mag, *brightest_mag} - {*bands}):
+        raise CatalogError(
+            f"The window has a limit in {', '.join(unknown)}, but the fit's bands are {', '.join(bands)}. "
+            "Correct `faintest_mag` or `brightest_mag` under [population]."
+        )
+    low = [10 ** (-0.4 * faintest_mag[band]) if band in faintest_mag else -np.inf for band in bands]
+    return Window(np.array(low), 10 ** (-0.4 * np.array([brightest_mag.get(band, -np.inf) for band in bands])))

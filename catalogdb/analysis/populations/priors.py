@@ -1,0 +1,74 @@
+"""The form and the ranges of a population fit, from its settings and its grid."""
+
+import numpy as np
+
+from catalogdb.errors import CatalogError
+from catalogdb.fitter.population.forms import History, Single, age_cells, default_age_edges
+from catalogdb.fitter.population.parameters import Ranges
+from catalogdb.models.resolved.grid import ResolvedGrid
+from catalogdb.settings.population import PopulationSettings
+
+_LAYER_NEEDS_AV, _MOST_FOREGROUND_UNDER_LAYER = 1.0, 2.0
+_FEH_SHAPE = (0.2, 5.0)
+_ROUNDING = 0.011
+
+
+def modulus_of(distance_kpc: np.ndarray) -> np.ndarray:
+    return 5 * np.log10(distance_kpc) + 10
+
+
+def _span(values: np.ndarray) -> tuple[float, float]:
+    return float(values.min()), float(values.max())
+
+
+def _within(
+    grid: ResolvedGrid, name: str, given: tuple[float, float] | None, whole: tuple[float, float]
+) -> tuple[float, float]:
+    if given and not whole[0] - _ROUNDING <= given[0] <= given[1] <= whole[1] + _ROUNDING:
+        raise CatalogError(
+            f"`{name}` under [population] reaches from {given[0]:g} to {given[1]:g}, but the grid {grid.asset.name!r} "
+            f"covers only {whole[0]:.4g} to {whole[1]:.4g}. Narrow it, or build a wider grid."
+        )
+    return given or whole
+
+
+def form_of(grid: ResolvedGrid, options: PopulationSettings, single: bool) -> History | Single:
+    loga, feh = (np.unique(grid.stars[name]) for name in ("loga", "feh"))
+    if single:
+        return Single(tuple(loga.tolist()), tuple(feh.tolist()))
+    if len(loga) < 2:
+        raise CatalogError(
+            f"The grid {grid.asset.name!r} has one age, and a history needs several. Build one that has."
+        )
+    if edges := options.loga_edges:
+        _within(grid, "loga_edges", (edges[0], edges[-1]), _span(np.concatenate(age_cells(loga))))
+    return History(edges or tuple(default_age_edges(loga).tolist()), tuple(feh.tolist()))
+
+
+def ranges_of(grid: ResolvedGrid, options: PopulationSettings, single: bool, imf_slope: float) -> Ranges:
+    """Distance and A_V may leave the grid's ranges, since the fit places the models itself."""
+    av, feh = _span(grid.dust["av"]), _within(grid, "feh", options.feh, _span(grid.stars["feh"]))
+    has_layer = options.differential_dust
+    if has_layer is None:
+        has_layer = not single and av[0] < av[1] >= _LAYER_NEEDS_AV
+    if av[0] == av[1] and (has_layer or (options.av_foreground or av) != av):
+        raise CatalogError(
+            f"The grid {grid.asset.name!r} has only A_V = {av[0]:g}, so it cannot say what other dust would do. "
+            "Build it with two values of `av` or more."
+        )
+    foreground = (av[0], min(av[1], av[0] + _MOST_FOREGROUND_UNDER_LAYER)) if has_layer else av
+    ranges = {
+        "modulus": _span(modulus_of(np.array(options.distance or _span(grid.dust["distance"])))),
+        "av_foreground": options.av_foreground or foreground,
+        "imf_slope": options.imf_slope or (imf_slope, imf_slope),
+        "feh": feh,
+    }
+    if has_layer:
+        ranges |= layer_ranges(options)
+    if single:
+        return ranges | {"loga": _within(grid, "loga", options.loga, _span(grid.stars["loga"]))}
+    return ranges | {"other_feh": feh, "feh_shape": _FEH_SHAPE, "feh_sigma": options.feh_sigma}
+
+
+def layer_ranges(options: PopulationSettings) -> dict[str, tuple[float, float]]:
+    return {"av_layer": options.av_layer, "av_sigma": options.av_sigma, "layer_share": options.layer_share}

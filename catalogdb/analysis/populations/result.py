@@ -1,0 +1,23 @@
+"""What a population fit returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from catalogdb.errors import CatalogError
+
+
+class TooFewStars(CatalogError):
+    """The window holds too few of the selection's stars for a fit."""
+
+
+@dataclass(frozen=True)
+class PopulationFit:
+    n_stars: int  # within the window
+    status: str  # "ok", "at_limit", "unconverged" or "poor_fit"
+    at_limit: tuple[str, ...]  # the parameters that press against an end of their range
+    ess: float  # the smallest effective number of draws among the main quantities
+    log_likelihood: float  # the best draw's, relative to a field of contaminants alone
+    draws: dict[str, np.ndarray]  # (draw,) for each quantity. One that the model lacks is NaN
+    loga_edges: np.ndarray  # (bin + 1,), and empty for a single population
+    history: dict[str, np.ndarray]  # (draw, bin) for `sfr`, `cumulative` and `feh`

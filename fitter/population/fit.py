@@ -1,0 +1,174 @@
+"""Fits a population: closes in on the peak with a few stars, then with more, and samples the posterior with all.
+
+Each round places the models on a lattice over the ranges that are still in question (`lattice.py`, `survey.py`),
+tabulates the stars' likelihoods (`likelihood.py`) and climbs (`climb.py`). The peak's width gives the next round its
+ranges (`zoom.py`) and its patterns (`columns.py`).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.stats import rankdata
+
+from catalogdb.fitter.population import zoom
+from catalogdb.fitter.population.climb import Peak, climb, log_posterior
+from catalogdb.fitter.population.columns import Columns, Patterns, Whole
+from catalogdb.fitter.population.forms import History, Single
+from catalogdb.fitter.population.gradient import posterior_and_gradient
+from catalogdb.fitter.population.hamiltonian import N_CHAINS, Chains, sample
+from catalogdb.fitter.population.lattice import Lattice, mean_av
+from catalogdb.fitter.population.likelihood import Likelihood
+from catalogdb.fitter.population.model import Model, Stars
+from catalogdb.fitter.population.parameters import Ranges, Values
+from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem, Solution, held_at
+
+_FIRST_TABLE_ENTRIES, _FIRST_STARS = 20_000_000, (300, 3000)
+_GROWTH = 10  # in stars, from one round to the next
+_MOST_FIRST_ROUNDS, _MOST_FINAL_ROUNDS = 8, 4
+_N_SCOUTS, _N_CLIMBERS = 256, 3
+_N_TRIALS, _WIDENINGS = 192, (1, 1.5, 1, 2.5)  # patterns come from so many likely points, spread wider in turn
+_WANTED_SIGMAS, _NEEDED_SIGMAS = 4.5, 3  # the reach of a new range, and of one that still serves
+_PROBE_ENTRIES, _PROBE_STARS = 10_000_000, (300, 1000)
+_N_JUDGED, _MOST_MISFIT = 32, 0.5
+# The largest table that is sampled whole. A single population's lattice is small, and needs nearly as many patterns.
+_MOST_WHOLE_ENTRIES = {History: 1_000_000, Single: 200_000_000}
+
+
+@dataclass(frozen=True)
+class _Guess:
+    """What one round hands to the next."""
+
+    ranges: Ranges
+    mass_shares: dict[int, float]  # of the bins of source density
+    model_error: float
+    best: Values
+    trials: Values
+    count_shares: np.ndarray  # of the stars, by block and then for the contaminants
+
+
+@dataclass(frozen=True)
+class _Round:
+    likelihood: Likelihood
+    peak: Peak
+    has_served: bool  # whether its lattice and columns suit the points that it was judged by
+    guess: _Guess
+
+
+@dataclass(frozen=True)
+class _Fit:
+    problem: Problem
+    stars: Stars  # in random order
+    rng: np.random.Generator
+
+    def few_stars(self, ranges: Ranges) -> Stars:
+        """As many as a table with every node and class can have."""
+        n_columns = np.prod(self.problem.form.within(ranges).shape) * len(Lattice.covering(ranges).nodes)
+        return self.stars.first(np.clip(_FIRST_TABLE_ENTRIES // n_columns, *_FIRST_STARS))
+
+    def first_round(self) -> _Round:
+        """Climbs from the best of some scouts from the prior."""
+        problem, (bins, counts) = self.problem, np.unique(self.stars.density_bin, return_counts=True)
+        mass_shares = dict(zip(bins.tolist(), counts / counts.sum(), strict=True))
+        model = problem.model(problem.ranges, mass_shares, problem.model_errors[len(problem.model_errors) // 2])
+        if not model.seen.any():
+            raise NothingVisible
+        likelihood = Likelihood.of(model, stars := self.few_stars(problem.ranges), Whole(model), problem.apply)
+        n_blocks = model.form.shape[0]
+        roots = np.tile(np.sqrt(np.append(np.full(n_blocks, 0.8 / n_blocks), 0.2) * stars.size), (_N_SCOUTS, 1))
+        scouts = np.hstack([roots, self.rng.standard_normal((_N_SCOUTS, len(model.parameters.free)))])
+        heights = np.concatenate([log_posterior(likelihood, some) for some in np.split(scouts, 8)])
+        peaks = [climb(likelihood, scout) for scout in scouts[np.argsort(-heights)[:_N_CLIMBERS]]]
+        return self.judged(likelihood, max(peaks, key=lambda peak: peak.log_posterior))
+
+    def round(self, guess: _Guess, stars: Stars, is_whole: bool = False) -> _Round:
+        return self.judged(*self._climbed(guess, stars, is_whole))
+
+    def _climbed(self, guess: _Guess, stars: Stars, is_whole: bool) -> tuple[Likelihood, Peak]:
+        model, counts = (
+            self.problem.model(guess.ranges, guess.mass_shares, guess.model_error),
+            guess.count_shares * stars.size,
+        )
+        columns: Columns = Whole(model)
+        if not is_whole and stars.size * model.seen.size > _MOST_WHOLE_ENTRIES[type(model.form)]:
+            probe = model.sums(stars.first(np.clip(_PROBE_ENTRIES // model.seen.size, *_PROBE_STARS)))
+            columns = Patterns.of(model, guess.trials, probe, counts)
+        likelihood = Likelihood.of(model, stars, columns, self.problem.apply)
+        return likelihood, climb(likelihood, np.append(np.sqrt(counts + 0.1), model.parameters.coordinates(guess.best)))
+
+    def judged(self, likelihood: Likelihood, peak: Peak, likely: np.ndarray | None = None) -> _Round:
+        """By some likely points, or else by the Gaussian around the peak."""
+        model, priors, counts = likelihood.model, self.problem.ranges, peak.point[: likelihood.n_counts] ** 2
+        likely = peak.draw(_N_TRIALS, 1, self.rng) if likely is None else self.rng.permutation(likely)[:_N_TRIALS]
+        best, coordinates = Draws.at(model, peak.point[None]), likely[:, likelihood.n_counts :]
+        values, centre = model.parameters.values(coordinates), coordinates.mean(axis=0)
+        needed, wanted = (zoom.reach(priors, model, values, sigmas) for sigmas in (_NEEDED_SIGMAS, _WANTED_SIGMAS))
+        misfit = likelihood.columns.misfit(model.parameters.values(coordinates[:_N_JUDGED]), counts)
+        guess = _Guess(
+            ranges=zoom.widened(wanted, priors),
+            mass_shares=self._mass_shares(model, best),
+            model_error=model.model_error,
+            best=best.values,
+            trials=model.parameters.values(centre + (coordinates - centre) * np.resize(_WIDENINGS, (len(likely), 1))),
+            count_shares=counts / counts.sum(),
+        )
+        return _Round(likelihood, peak, zoom.serves(model, needed, wanted) and misfit < _MOST_MISFIT, guess)
+
+    def _mass_shares(self, model: Model, best: Draws) -> dict[int, float]:
+        """Those with which each bin of source density would have its share of the stars."""
+        mass = model.mass_by_class(best.values)[0] * best.mass[0, :, None, None]
+        seen = {index: max(np.sum(mass * model.seen_in(index)), 1e-300) for index in model.placed}
+        shares = {index: np.mean(self.stars.density_bin == index) / stars for index, stars in seen.items()}
+        return {index: share / sum(shares.values()) for index, share in shares.items()}
+
+    def model_error(self, guess: _Guess) -> float:
+        """The most likely one near the guess's, with the distance, the foreground and the IMF held."""
+        errors, held = self.problem.model_errors, held_at(guess.best)
+        ranges = {**guess.ranges, **{name: held[name] for name in Lattice.covering(guess.ranges).ticks}}
+        stars = self.few_stars(ranges)
+
+        @cache
+        def height(index: int) -> float:
+            return self._climbed(replace(guess, ranges=ranges, model_error=errors[index]), stars, True)[1].log_posterior
+
+        index = errors.index(guess.model_error)
+        for step in (-1, 1):
+            while 0 <= index + step < len(errors) and height(index + step) > height(index):
+                index += step
+        return errors[index]
+
+    def chains(self, found: _Round, min_ess: int) -> Chains:
+        def watched(points: np.ndarray) -> np.ndarray:
+            draws = Draws.at(likelihood.model, points)
+            shapes = [draws.values[name] for name in ("modulus", "imf_slope", "loga") if name in draws.values]
+            return rankdata([draws.mass.sum(axis=1), *draws.cumulative.T, mean_av(draws.values), *shapes], axis=1).T
+
+        likelihood, points = found.likelihood, found.peak.draw(N_CHAINS, 0.3, self.rng)
+        points[:, : likelihood.n_counts] = np.abs(points[:, : likelihood.n_counts])
+        target = posterior_and_gradient(likelihood, self.problem.apply)
+        return sample(target, (points, found.peak.covariance), likelihood.n_counts, (watched, min_ess), self.rng)
+
+
+def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.Generator) -> Solution:
+    fit = _Fit(problem, stars.take(rng.permutation(stars.size)), rng)
+    guess = fit.first_round().guess
+    guess = replace(guess, model_error=fit.model_error(guess))
+    for _ in range(_MOST_FIRST_ROUNDS):
+        found = fit.round(guess, some := fit.few_stars(guess.ranges), is_whole=True)
+        guess = found.guess
+        if found.has_served:
+            break
+    guess = replace(guess, model_error=fit.model_error(guess))
+    while 2 * _GROWTH * some.size < stars.size:
+        guess = fit.round(guess, some := fit.stars.first(_GROWTH * some.size)).guess
+
+    if not (found := fit.round(guess, fit.stars)).has_served:
+        found = fit.round(found.guess, fit.stars)
+    for remaining in reversed(range(_MOST_FINAL_ROUNDS)):
+        chains, likelihood, peak = fit.chains(found, min_ess), found.likelihood, found.peak
+        if (sampled := fit.judged(likelihood, peak, chains.points)).has_served or not remaining:
+            break
+        ranges = zoom.hull(sampled.guess.ranges, likelihood.model.parameters.ranges)
+        found = fit.round(replace(sampled.guess, ranges=ranges), fit.stars)
+    best = likelihood.log_likelihood(peak.point[None])[0] - stars.size * (np.log(stars.size) - 1)
+    return Solution(Draws.at(likelihood.model, chains.points), chains.ess, sampled.has_served, best)

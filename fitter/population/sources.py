@@ -1,0 +1,87 @@
+"""A grid as a population fit reads it: stars whose fluxes are known at any A_V, each standing for a cell."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from catalogdb.fitter.physics.stars import COLOUR_K
+
+# A cell's variance, in squared steps. Across isochrones it is a uniform cell's. Along one it is more, which hides
+# nothing, and takes the ripple in density from star to star down from 39% to 1%.
+_ACROSS, _ALONG = 1 / 12, 1 / 4
+_LONGEST_STEP = 1.5  # in ln flux; a longer one is a jump, or is in a band that has no light
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    labels: Mapping[str, np.ndarray]  # (star,) for loga, feh, q, mini, logl and logt
+    av: np.ndarray
+    log_flux: np.ndarray  # (mixture, A_V, star, band) at 10 pc; NaN where the grid has no such model
+    mixture_shares: np.ndarray  # the prior of each kind of dust
+    foreground_mixture: int  # the kind most like the Milky Way's
+    per_solar_mass: Callable[[float], np.ndarray]  # (star,), for a slope of the IMF
+
+    def reddened(self, av: float, mixtures: slice, stars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """ln flux and its slope in A_V, (mixture, star, band). It is linear between the grid's values, and beyond."""
+        if len(self.av) == 1:
+            return (log_flux := self.log_flux[mixtures, 0][:, stars]), np.zeros_like(log_flux)
+        upper = int(np.clip(np.searchsorted(self.av, av), 1, len(self.av) - 1))
+        below, above = (self.log_flux[mixtures, node][:, stars] for node in (upper - 1, upper))
+        slope = (above - below) / np.float32(self.av[upper] - self.av[upper - 1])
+        return above + slope * np.float32(av - self.av[upper]), slope
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """(star, pair of bands): the covariance of ln flux over each star's cell, as a lower triangle and diagonal.
+
+        Real stars lie between a grid's isochrones, and between its masses, often by many times their errors.
+        """
+        labels, log_flux = self.labels, self.log_flux[self.foreground_mixture, 0]
+        place = np.stack([COLOUR_K / 10 ** labels["logt"], 2.5 * labels["logl"] / 1.5], axis=1)
+        sequence = np.stack([np.unique(labels[name], return_inverse=True)[1] for name in ("loga", "feh", "q")], axis=1)
+        following = _next_in_sequence(sequence, labels["mini"], place)
+        tangent, along = place[following] - place, log_flux[following] - log_flux
+        rows, columns = np.tril_indices(log_flux.shape[1])
+
+        def covariance(step: np.ndarray) -> np.ndarray:
+            step = np.nan_to_num(step).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            return step[:, rows] * step[:, columns]
+
+        spread = _ALONG * covariance(along)
+        for nearest in _nearest_on_adjacent_sequences(sequence, place):
+            slide = np.sum((place[nearest] - place) * tangent, axis=1) / np.maximum(np.sum(tangent**2, axis=1), 1e-12)
+            spread += _ACROSS * covariance(log_flux[nearest] - log_flux - slide.clip(-1, 1)[:, None] * along)
+        return spread
+
+
+def _next_in_sequence(sequence: np.ndarray, mass: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """The nearer of each star's two neighbours in mass, or itself if it has none."""
+    order = np.lexsort([mass, *sequence.T])
+    joined = (np.diff(sequence[order], axis=0) == 0).all(axis=1)
+    gaps = np.pad(np.where(joined, np.hypot(*np.diff(place[order], axis=0).T), np.inf), 1, constant_values=np.inf)
+    side = np.argmin([np.full(len(order), 1e30), gaps[1:], gaps[:-1]], axis=0)
+    following = np.empty_like(order)
+    following[order] = order[np.arange(len(order)) + np.array([0, 1, -1])[side]]
+    return following
+
+
+def _nearest_on_adjacent_sequences(sequence: np.ndarray, place: np.ndarray) -> list[np.ndarray]:
+    """For each of age, metallicity and mass ratio: the nearest star one step down that axis, or the star itself.
+
+    The first age and metallicity look up instead. Single stars have no width in mass ratio.
+    """
+    sizes, apart = sequence.max(axis=0) + 2, 1000
+
+    def coordinates(sequence: np.ndarray) -> np.ndarray:
+        return np.column_stack([apart * np.ravel_multi_index(tuple(sequence.T), sizes), place])
+
+    tree, found = KDTree(coordinates(sequence), balanced_tree=False), []
+    for axis in np.flatnonzero(sizes > 2):
+        adjacent = sequence.copy()
+        adjacent[:, axis] = np.abs(adjacent[:, axis] - 1) if axis < 2 else np.maximum(adjacent[:, axis] - 1, 0)
+        gap, nearest = tree.query(coordinates(adjacent), distance_upper_bound=apart / 2)
+        found.append(np.where(np.isfinite(gap), nearest, np.arange(len(place))))
+    return found

@@ -1,0 +1,153 @@
+"""What a survey would see of each class of stars at each node: how many, and with what fluxes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from catalogdb.fitter.population.forms import Form
+from catalogdb.fitter.population.grouping import in_steps
+from catalogdb.fitter.population.lattice import Node
+from catalogdb.fitter.population.patches import REFERENCE_SLOPE, Patches, Resolution, log_mass_over_break, merge
+from catalogdb.fitter.population.sources import Sources
+from catalogdb.fitter.population.window import Window
+from catalogdb.fitter.resolved.gaussians import Gaussians
+from catalogdb.fitter.resolved.noise import Noise
+from catalogdb.fitter.resolved.ordering import box_order
+from catalogdb.fitter.resolved.tree import LEAF_SIZE, Tree, Weights, pack_leaves, pad, stack_boxes, sum_weights
+
+_KEPT_BYTES = 1_000_000_000
+_LEAST_CHANCE = 1e-5  # of being seen. Patches with less are left out
+_TAIL_COARSENESS = 3  # the noise's tails are broad, so their patches can be
+_BOX_FRACTION = 0.04  # of a bright flux: the step that counts as one standard deviation when patches are put in boxes
+
+
+class Sight(NamedTuple):
+    """One way of looking at the models."""
+
+    form: Form
+    node: Node
+    coarseness: float  # of the patches
+    model_error: float  # as a fraction of the flux
+    density_bin: int
+
+
+class Visible(NamedTuple):
+    """One Gaussian for each patch and each component of its noise."""
+
+    stellar_class: np.ndarray
+    recovered: np.ndarray  # stars for each solar mass formed in the class
+    chance: np.ndarray  # that they fall in the window
+    gaussians: Gaussians
+
+
+class Placed(NamedTuple):
+    tree: Tree | None  # None if nothing can be seen
+    weights: Weights | None
+    seen: np.ndarray  # (class,) stars in the window for each solar mass formed
+
+
+class _Memory:
+    """Keeps the latest results up to a total size."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._locks: dict[Hashable, threading.Lock] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], tuple[Any, int]]) -> Any:
+        with self._locks.setdefault(key, threading.Lock()):
+            entry = self._kept.get(key) or make()
+            with self._lock:
+                self._kept[key] = entry
+                self._kept.move_to_end(key)
+                while sum(size for _, size in self._kept.values()) > _KEPT_BYTES:
+                    self._kept.popitem(last=False)
+        return entry[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Any number of threads may share one."""
+
+    sources: Sources
+    noises: Sequence[Noise]  # one for each bin of source density
+    window: Window
+    sky_sigma: np.ndarray  # (band,) the noise of the faintest stars
+    nearest_modulus: float
+    _memory: _Memory = field(default_factory=_Memory)
+
+    @property
+    def _least_flux(self) -> np.ndarray:
+        """Below it, neither noise nor a blend is likely to lift a star into the window."""
+        low = np.maximum(self.window.low, 0)
+        return np.clip(low - 5 * self.sky_sigma, 0.1 * low, 0.4 * low)
+
+    def _patches(self, sight: Sight) -> tuple[Patches, Patches]:
+        """Those for the noise's core, and those for its tails."""
+
+        def make() -> tuple[tuple[Patches, Patches], int]:
+            at_10_pc, labels = 10 ** (0.4 * self.nearest_modulus), self.sources.labels
+            resolution = Resolution(sight.coarseness, self.sky_sigma * at_10_pc, self._least_flux * at_10_pc)
+            members = sight.form.members(labels["loga"], labels["feh"])
+            core = merge(self.sources, members, sight.node.av, sight.node.av_width, resolution)
+            tails = core.merged(replace(resolution, coarseness=_TAIL_COARSENESS * sight.coarseness**0.5))
+            return (core, tails), 3 * core.spread.nbytes
+
+        return self._memory.get((sight.form, sight.node.av, sight.node.av_width, sight.coarseness), make)
+
+    def _slope_factor(self, slope: float, log_mass: np.ndarray) -> np.ndarray:
+        """Another slope tilts the weights, and changes the mass that goes with them."""
+        stars = self.sources
+        star = np.argmax(stars.per_solar_mass(REFERENCE_SLOPE))
+        factor = stars.per_solar_mass(slope)[star] / stars.per_solar_mass(REFERENCE_SLOPE)[star]
+        return factor * np.exp((slope - REFERENCE_SLOPE) * (log_mass - log_mass_over_break(stars.labels["mini"][star])))
+
+    def visible(self, sight: Sight) -> Iterator[Visible]:
+        noise, dimming = self.noises[sight.density_bin], 10 ** (-0.4 * sight.node.modulus)
+        for every, components in zip(self._patches(sight), (slice(1), slice(1, None)), strict=True):
+            if not len(patches := every.take(np.flatnonzero((every.flux * dimming > self._least_flux).all(axis=1)))):
+                continue
+            flux, numbers = patches.flux * dimming, np.arange(len(patches))
+            weight = patches.weight * self._slope_factor(sight.node.imf_slope, patches.log_mass)
+            completeness = noise.recovered(numbers, flux)
+            for share, component in noise.components(numbers, flux)[components]:
+                gaussians = patches.blurred(component, flux, sight.model_error)
+                chance, recovered = self.window.chance(gaussians), completeness * share
+                kept = np.flatnonzero(chance * recovered > _LEAST_CHANCE)
+                yield Visible(
+                    patches.stellar_class[kept], (weight * recovered)[kept], chance[kept], take(gaussians, kept)
+                )
+
+    def placed(self, sight: Sight) -> Placed:
+        def make() -> tuple[Placed, int]:
+            parts = [part for part in self.visible(sight) if len(part.chance)]
+            seen = np.zeros(np.prod(sight.form.shape))
+            for part in parts:
+                seen += np.bincount(part.stellar_class, part.recovered * part.chance, len(seen))
+            if not parts:
+                return Placed(None, None, seen), seen.nbytes
+            tree, weights = self._tree(parts)
+            return Placed(tree, weights, seen), tree.models.nbytes + 3 * weights.models.nbytes
+
+        return self._memory.get(sight, make)
+
+    def _tree(self, parts: Sequence[Visible]) -> tuple[Tree, Weights]:
+        """Each component of the noise has leaves of its own, which keeps the narrow ones' boxes narrow."""
+        leaves, classes, log_weights = [], [], []
+        for part in parts:
+            features = in_steps(part.gaussians.mean, self.sky_sigma, _BOX_FRACTION).astype(np.float32, order="C")
+            order = box_order(features, LEAF_SIZE)
+            gaussians = take(part.gaussians, slots := pad(order, LEAF_SIZE))
+            leaves.append(pack_leaves(gaussians))
+            classes.append(part.stellar_class[slots].astype(np.uint32))
+            log_weights.append(pad(np.log(part.recovered[order]), LEAF_SIZE, -np.inf) + gaussians.log_height())
+        models, leaf_boxes = map(np.concatenate, zip(*leaves, strict=True))
+        return Tree(models, *stack_boxes(leaf_boxes), np.concatenate(classes)), sum_weights(np.concatenate(log_weights))
+
+
+def take(gaussians: Gaussians, rows: np.ndarray) -> Gaussians:
+    return Gaussians(*(part.take(rows, axis=0) for part in (gaussians.mean, gaussians.sigma, gaussians.correlation)))
