@@ -224,6 +224,29 @@ class Plots:
         with open_sample(Selection.of(self._store, release, config, region, where)) as sample:
             return residuals(sample, sigmas)
 
+    def noise(self, name: str, *, color: Sequence[str] = (), density_bin: int = 0) -> Figure:
+        """The artificial stars' bias, scatter and completeness in each band, and their joint completeness.
+
+        :param name: The noise model.
+        :param color: The blue and the red band of the colour-magnitude plane. By default, the middle two.
+        :param density_bin: The bin of source density, from 0 for the sparsest.
+        """
+        from catalogdb.models.noise.model import NoiseModel
+        from catalogdb.plots.noise import noise_figure
+
+        return noise_figure(NoiseModel.open(self._store, name), color, density_bin)
+
+    def recovery(self, release: str | None = None, config: str | None = None) -> Figure:
+        """Fitted against true values, for a simulated release of resolved stars.
+
+        :param release: The stars' release. By default, the newest.
+        :param config: A config's name. By default, the one last fitted to the release.
+        """
+        from catalogdb.analysis.resolved.fitted import Fitted
+        from catalogdb.plots.recovery import recovery_figure
+
+        return recovery_figure(Fitted(Selection.of(self._store, release, config)))
+
     def sed(self, source_id: int | str, release: str | None = None, config: str | None = None) -> Figure:
         """A star's fluxes against its best model, that model's spectrum and the posterior's range, with residuals.
 

@@ -51,7 +51,7 @@ def simulate(
     brighter_than: Annotated[Repeated, Option(metavar="BAND=MAG", help="List only stars this bright.")] = None,
     assignments: Annotated[
         Repeated,
-        Option("--survey", metavar="KEY=VALUE", help="How field stars are observed: l, b, depth_mag, clouds, ..."),
+        Option("--survey", metavar="KEY=VALUE", help="How stars are observed: l, b, depth_mag, clouds, noise, ..."),
     ] = None,
 ) -> None:
     """Draw a catalog from a grid's priors. The truth goes in the view `truth`."""

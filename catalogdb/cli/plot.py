@@ -308,6 +308,36 @@ def posteriors(
     )
 
 
+@group.command()
+def noise(
+    db: DatabasePath,
+    name: Annotated[str, Argument(metavar="NOISE_MODEL", help="A noise model from `noise build`.")],
+    file: Picture,
+    color: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="BLUE RED", help="The bands of the colour-magnitude plane. By default, the middle two."),
+    ] = None,
+    density_bin: Annotated[int, Option(metavar="N", help="The bin of source density, from 0 for the sparsest.")] = 0,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """The artificial stars' bias, scatter and completeness in each band, and their joint completeness."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.noise(name, color=color or (), density_bin=density_bin))
+
+
+@group.command()
+def recovery(
+    db: DatabasePath,
+    file: Picture,
+    release: Release = None,
+    config: FittedConfig = None,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fitted against true values, for a simulated release of resolved stars."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.recovery(release, config))
+
+
 @app.command()
 def report(
     db: DatabasePath,

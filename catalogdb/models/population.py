@@ -67,7 +67,8 @@ class SurveyModel:
         if self.noise_model:
             self.noise_model.check_suits(self.grid, self.bands)
         self.density_edges = self.noise_model.density_edges if self.noise_model else []
-        self._star_factor, self._dust_factor = self._prior_factors()
+        self.imf = InitialMassFunction(high_slope=settings.imf_slope)
+        self._star_factor, self.dust_factor = self._prior_factors()
         self._searchable: dict[int, Searchable] = {}
         self._noise: dict[int, Noise] = {}
         self._lock = threading.RLock()
@@ -85,7 +86,7 @@ class SurveyModel:
     def prior(self, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Some models' probabilities under the settings' priors, from their weights in the grid."""
         prior = self._star_factor[places[:, 0]]
-        prior *= self._dust_factor[places[:, 1]]
+        prior *= self.dust_factor[places[:, 1]]
         prior *= weight
         if not (total := prior.sum()) > 0:
             raise CatalogError("The priors give no weight to any model. Check them against the grid's ranges.")
@@ -121,8 +122,8 @@ class SurveyModel:
 
     def _prior_factors(self) -> tuple[np.ndarray, np.ndarray]:
         settings, stars, dust = self.settings, self.grid.stars, self.grid.dust
-        imf, kroupa = InitialMassFunction(high_slope=settings.imf_slope), InitialMassFunction()
-        by_star, by_dust = imf.density(stars["mini"]) / kroupa.density(stars["mini"]), np.ones(len(dust["av"]))
+        by_star = self.imf.density(stars["mini"]) / InitialMassFunction().density(stars["mini"])
+        by_dust = np.ones(len(dust["av"]))
         if settings.sfh_rates:
             by_star *= priors.star_formation_factor(stars["loga"], settings.sfh_loga_edges, settings.sfh_rates)
         if settings.metallicity_prior != "flat_z":

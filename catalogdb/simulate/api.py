@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from catalogdb.base.validation import load_model
 from catalogdb.errors import CatalogError
@@ -10,6 +10,7 @@ from catalogdb.fitting.plan import resolve_settings
 from catalogdb.ingest.api import ingest
 from catalogdb.models.field.builtin import builtin_name
 from catalogdb.settings.field import FieldSettings
+from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.simulate.field import simulate_field
 from catalogdb.simulate.survey import Survey
 from catalogdb.storage.releases import Release, open_release
@@ -24,13 +25,15 @@ def simulate(
 ) -> Release:
     """Draw stars from the priors of a config, observe them, and ingest them. Their truth goes in the view `truth`.
 
-    `options` are the fields of `Survey`. Resolved populations take only `seed` and `brighter_than`.
+    `options` are the fields of `Survey`. Resolved populations take only `seed`, `brighter_than` and `noise`.
     """
     if not 0 < n_stars <= MOST_STARS:
         raise CatalogError(f"A simulation takes from 1 to {MOST_STARS:,} stars, not {n_stars:,}.")
     survey = load_model(Survey, options)
     settings = resolve_settings(store, config, survey.bands or USUAL_BANDS)
     if isinstance(settings, FieldSettings):
+        if "noise" in survey.model_fields_set:
+            raise CatalogError("Field stars are observed with Gaussian errors, so leave out noise.")
         if not survey.bands and settings.grid == builtin_name(USUAL_BANDS):
             survey = survey.model_copy(update={"bands": USUAL_BANDS})
         catalog, truth = simulate_field(store, settings, survey, n_stars)
@@ -39,6 +42,6 @@ def simulate(
 
     from catalogdb.simulate.resolved import simulate_resolved
 
-    if unused := sorted(survey.model_fields_set - {"seed", "brighter_than"}):
+    if unused := sorted(survey.model_fields_set - {"seed", "brighter_than", "noise"}):
         raise CatalogError(f"Resolved stars are observed through their noise model, so leave out {', '.join(unused)}.")
-    return simulate_resolved(store, release, n_stars, settings.model_dump(), survey.seed, survey.brighter_than)
+    return simulate_resolved(store, release, n_stars, cast(ResolvedSettings, settings), survey)

@@ -1,99 +1,74 @@
-"""Catalogs drawn from a config's priors and noise model, with their truth, as in the paper's sensitivity tests."""
-
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+"""Catalogs of resolved stars, drawn from a config's priors and observed through its noise model, with their truth."""
 
 import numpy as np
 import pyarrow as pa
 
-from catalogdb.base.validation import load_model
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.api import ingest
 from catalogdb.models.population import SurveyModel
 from catalogdb.models.resolved.tree_files import map_pieces
 from catalogdb.settings.resolved import ResolvedSettings
+from catalogdb.simulate.observer import Mock, Observer
+from catalogdb.simulate.survey import Survey
 from catalogdb.storage.releases import Release, open_release
 from catalogdb.storage.store import Store
 
-MAX_STARS = 10_000_000
-CENTRE_DEG, SIDE_DEG = (11.25, 41.9), 0.05
-
-_REACH_SIGMAS = 5
+_REACH_SIGMAS, _REACH_FACTOR = 5, 2  # noise, and a blend that is not yet a chance match
 _BATCH = 100_000
 _LEAST_YIELD = 1e-3
 
 
-def _least_fluxes(population: SurveyModel, brighter_than: Mapping[str, float]) -> np.ndarray:
-    if unknown := [band for band in brighter_than if band not in population.bands]:
-        raise CatalogError(f"There is no band {unknown[0]} to limit. The bands are {', '.join(population.bands)}.")
-    return np.array([10 ** (-0.4 * brighter_than[b]) if b in brighter_than else -np.inf for b in population.bands])
+def _mass_formed(survey: SurveyModel, prior: np.ndarray, places: np.ndarray) -> float:
+    """The solar masses that form for each star of the grid, with those that are dead or too faint for it."""
+    grid, (star, screen) = survey.grid, places.T
+    isochrone = np.unique(np.transpose([grid.stars["loga"], grid.stars["z"]]), axis=0, return_inverse=True)[1][star]
+    screens = grid.screen_weights() * survey.dust_factor
+    per_mass = np.bincount(isochrone, grid.stars_per_solar_mass(survey.imf)[star] * (screens / screens.sum())[screen])
+    return float(np.sum(np.bincount(isochrone, prior)[per_mass > 0] / per_mass[per_mass > 0]))
 
 
-def _observe(
-    population: SurveyModel, density_bin: int, n_stars: int, least_flux: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Models and their observed fluxes. Limits apply to what is observed, so the fit's priors stay the true ones."""
-    grid, noise = population.grid, population.noise(density_bin)
-    flux, weight = grid.fluxes(population.bands), grid.weights()
+def _observe(observer: Observer, n_stars: int, rng: np.random.Generator) -> tuple[Mock, float]:
+    """Also the mass that formed before so many stars were listed. Limits apply to what is observed."""
+    survey, noise = observer.survey, observer.noise
+    flux, places = survey.grid.fluxes(survey.bands), survey.grid.places()
+    prior = survey.prior(survey.grid.weights(), places)
 
-    def within_reach(models: np.ndarray) -> np.ndarray:
-        gaussians = noise.gaussians(models, flux[models])
-        return models[(gaussians.mean + _REACH_SIGMAS * gaussians.sigma > least_flux).all(axis=1)]
+    def chance(models: np.ndarray) -> np.ndarray:
+        errors = noise.gaussians(models, flux[models])
+        in_reach = observer.within_limits(_REACH_FACTOR * errors.mean + _REACH_SIGMAS * errors.sigma)
+        return observer.chance(models, flux[models]) * in_reach
 
-    candidates = population.trim(flux, weight, noise)[0]
-    if np.isfinite(least_flux).any():
-        candidates = np.concatenate(list(map_pieces(within_reach, candidates)))
-    too_bright = CatalogError("Hardly any model is as bright as these limits. Give fainter ones.")
-    if not len(candidates):
-        raise too_bright
-    cumulative = np.cumsum(population.prior(weight[candidates], grid.places()[candidates]))
+    candidates = survey.trim(flux, prior, noise)[0]
+    cumulative = np.cumsum(prior[candidates] * np.concatenate(list(map_pieces(chance, candidates))))
+    too_few = CatalogError("Hardly any model is recovered and as bright as the limits. Give fainter ones.")
+    if not cumulative[-1] > 0:
+        raise too_few
 
-    chosen, observed, n_seen = [], [], 0
-    while n_seen < n_stars:
-        models = candidates[np.searchsorted(cumulative, rng.random(_BATCH) * cumulative[-1])]
-        noisy = noise.gaussians(models, flux[models]).sample(rng)
-        if (seen := (noisy > least_flux).all(axis=1)).mean() < _LEAST_YIELD:
-            raise too_bright
-        n_seen += seen.sum()
+    chosen, observed, n_wanted, n_drawn = [], [], n_stars, 0
+    while n_wanted:
+        models = candidates[np.searchsorted(cumulative, rng.random(_BATCH) * cumulative[-1], side="right")]
+        measured = observer.measure(models, flux[models], rng)
+        if len(seen := np.flatnonzero(observer.within_limits(measured))) < _LEAST_YIELD * _BATCH:
+            raise too_few
+        seen = seen[:n_wanted]
+        n_wanted -= len(seen)
+        n_drawn += _BATCH if n_wanted else seen[-1] + 1
         chosen.append(models[seen])
-        observed.append(noisy[seen])
-    return np.concatenate(chosen)[:n_stars], np.concatenate(observed)[:n_stars]
+        observed.append(measured[seen])
+    models = np.concatenate(chosen)
+    mock = observer.listed(np.concatenate(observed), {"model_id": models, **survey.grid.labels(places[models])}, rng)
+    return mock, n_drawn / cumulative[-1] * _mass_formed(survey, prior, places)
 
 
-def simulate_resolved(
-    store: Store,
-    release: str,
-    n_stars: int,
-    config: str | Path | Mapping[str, Any],
-    seed: int = 0,
-    brighter_than: Mapping[str, float] | None = None,
-) -> Release:
-    """Add a release of stars that are observed brighter than a magnitude in each of some bands.
-
-    A noise model's bins of source density get equal shares of the stars.
-    """
-    if not 1 <= n_stars <= MAX_STARS:
-        raise CatalogError(f"A simulation has from 1 to {MAX_STARS:,} stars, not {n_stars:,}.")
-    population = SurveyModel(store, load_model(ResolvedSettings, config))
-    if population.noise_model is None:
-        raise CatalogError(
-            "A resolved population is simulated through a noise model. Name a `noise_model` in the config."
-        )
-    rng, least_flux = np.random.default_rng(seed), _least_fluxes(population, brighter_than or {})
-    edges = population.density_edges
-    bins, counts = np.unique(np.arange(n_stars) % (len(edges) + 1), return_counts=True)
-    parts = [
-        _observe(population, int(index), count, least_flux, rng) for index, count in zip(bins, counts, strict=True)
-    ]
-    models, flux = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-
-    ids = np.arange(n_stars)
-    ra, dec = (centre + SIDE_DEG * rng.uniform(-0.5, 0.5, n_stars) for centre in CENTRE_DEG)
-    stars = {"source_id": ids, "ra": ra, "dec": dec}
-    stars |= {f"{band}_flux": column for band, column in zip(population.bands, flux.T, strict=True)}
-    if edges:
-        stars["source_density"] = np.repeat(np.append(edges[0] / 2, edges)[bins], counts)
-    labels = population.grid.labels(population.grid.places()[models])
-    ingest(store, pa.table(stars), release, truth=pa.table({"source_id": ids, "model_id": models, **labels}))
+def simulate_resolved(store: Store, release: str, n_stars: int, settings: ResolvedSettings, options: Survey) -> Release:
+    """A noise model's bins of source density get equal shares of the stars."""
+    survey, rng = SurveyModel(store, settings), np.random.default_rng(options.seed)
+    counts = np.bincount(np.arange(n_stars) % (len(survey.density_edges) + 1))
+    observers = (Observer(survey, index, options.noise, options.brighter_than) for index in range(len(counts)))
+    mocks, masses = zip(
+        *(_observe(each, count, rng) for each, count in zip(observers, counts, strict=True)), strict=True
+    )
+    ids = pa.array(np.arange(n_stars))
+    stars, truth = (pa.concat_tables(parts).set_column(0, "source_id", ids) for parts in zip(*mocks, strict=True))
+    ingest(store, stars, release, truth=truth.append_column("mass_formed", pa.repeat(float(sum(masses)), n_stars)))
     return open_release(store, release)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from catalogdb.fitter.resolved.artificial_stars import MIN_PER_CORRELATION, Tests
+from catalogdb.fitter.resolved.borrowed_errors import borrow_errors
 from catalogdb.fitter.resolved.completeness import Depth, JointCompleteness
 from catalogdb.fitter.resolved.gaussians import Gaussians
 from catalogdb.fitter.resolved.mixture import Mixture, Unit
@@ -40,6 +41,11 @@ class NoiseWithTests(NoiseCurves):
         if mixture is None:
             return super().components(models, flux)
         return [(e.share, self._calibrated(flux, e.bias, e.scatter, e.correlation)) for e in mixture.at(flux)]
+
+    def as_tested(self, flux: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One observation of each recovered star, with the errors of a test near it and those of the calibration."""
+        calibration = rng.multivariate_normal(np.zeros(len(self.curves)), self.fractional_covariance, len(flux))
+        return borrow_errors(self.tests, self.curves, self.n_needed, flux, rng) + flux * calibration
 
     @cached_property
     def depth(self) -> Depth:

@@ -20,7 +20,6 @@ from catalogdb.models.resolved.beast_grid import DUST_NAMES, STAR_NAMES
 from catalogdb.models.resolved.calibration import HST_BANDS
 from catalogdb.models.resolved.recipe import PHAT_RECIPE
 from catalogdb.settings.resolved import ResolvedSettings
-from catalogdb.simulate.resolved import simulate_resolved
 from scripts.benchmarks.harness import PEER_PYTHON, SHARED, Size, Timing, time_call, time_command
 
 BEAST = "beast 2.1.0"
@@ -51,8 +50,8 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     settings = {"grid": main, "noise_model": "diagonal", **UNTRIMMED}
     db.noise.build(_simultaneous_tests(db, settings, scratch), "full", bands=HST_BANDS, full_covariance=True)
     db.ingest(_many_like_brick_15(db, n_stars), "brick15")
-    simulate_resolved(db.store, "faint", n_stars, settings, brighter_than={F475W: 27.6})
-    simulate_resolved(db.store, "bright", n_stars, settings, brighter_than={F475W: 24})
+    db.simulate("faint", n_stars, settings, brighter_than={F475W: 27.6})
+    db.simulate("bright", n_stars, settings, brighter_than={F475W: 24})
 
     yield _first_fit(db, settings)
     releases = ("brick15", "faint", "bright")

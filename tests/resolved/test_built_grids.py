@@ -28,7 +28,7 @@ def models(built_db):
 
 @pytest.fixture(scope="module")
 def simulated(built_db):
-    built_db.simulate("simulated", 2000, CONFIG, brighter_than={"HST_ACS_WFC_F475W": 27.6})
+    built_db.simulate("simulated", 2000, CONFIG, brighter_than={"HST_ACS_WFC_F475W": 27.6}, noise="gaussian")
     built_db.fit("simulated", CONFIG, name="simulated")
     return built_db
 
@@ -90,6 +90,14 @@ def test_the_truth_has_a_uniform_rank_in_its_posterior(simulated):
         below = [(values < truth[name]) + rng.random() * (values == truth[name]) for name, values in labels.items()]
         ranks.append(below @ posterior.probability)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.001
+
+
+def test_the_recovery_figure_has_a_panel_for_each_quantity(simulated, tmp_path):
+    table = {row["quantity"]: row for row in simulated.resolved.recovery("simulated", "simulated").to_pylist()}
+    panels = simulated.plot.recovery("simulated", "simulated").axes
+    assert (len(panels), panels[0].get_title()) == (9, f"Scatter {table['av']['scatter']:.2g}")
+    run("plot", "recovery", simulated.store.root, tmp_path / "a.png", "--release", "simulated", "--config", "simulated")
+    assert (tmp_path / "a.png").stat().st_size > 20_000
 
 
 def test_simulations_that_cannot_work_are_refused(built_db):
