@@ -39,6 +39,7 @@ def nested(row):
 
 BLANKED = [row.split(",") for row in ROWS]
 SEXTRACTOR = ["NUMBER Running number", "ALPHA_J2000 Right ascension [deg]", "DELTA_J2000", *NAMES.split(",")[3:]]
+ALIGNED_NOTES = table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note")
 WAYS = {
     "a blank before quotes": lines(f"{NAMES},note", *(f'{row},"a, b"' for row in ROWS)).replace(',"', ', "'),
     "all quoted, with blanks": table(", ".join(['"{}"'] * 7)),
@@ -52,6 +53,10 @@ WAYS = {
     ),
     "write.table with tabs": lines(NAMES, *(f"{n},{row}" for n, row in enumerate(FULL, 7))).replace(",", "\t"),
     "to_string": lines(f"   {NAMES}", *(f"{n},{row}" for n, row in enumerate(FULL))).replace(",", "  "),
+    "to_string, with blanks in cells": "".join(
+        f"{label:<3}{line}\n" for label, line in zip(["", 0, 1, 2], ALIGNED_NOTES.splitlines(), strict=True)
+    ),
+    "numbered remarks": "# 1 Seen in May\n# 2 Not checked\n# " + table("{} " * 7),
     "to_markdown": table("| {} " * 7 + "|").replace("\n", "\n" + "|---:" * 7 + "|\n", 1),
     "boxed": "+---+\n" + table("| {} " * 7 + "|").replace("\n", "\n+---+\n"),
     "SExtractor": lines(*(f"# {n:3} {name}" for n, name in enumerate(SEXTRACTOR, 1)), *map("  ".join, CELLS)),
@@ -60,7 +65,7 @@ WAYS = {
     "savetxt, commas in the rows": savetxt(NAMES.replace(",", " "), delimiter=","),
     "right-aligned, with blank cells": table("{:>14}" * 7, BLANKED),
     "left-aligned, with blank cells": table("{:<14}" * 7, BLANKED),
-    "aligned, with blanks in cells": table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note"),
+    "aligned, with blanks in cells": ALIGNED_NOTES,
     "a column of words left off": lines(f"{NAMES},note", *(f'{row},"NGC@1@A"' for row in FULL[:2]), FULL[2])
     .replace(",", " ")
     .replace("@", " "),

@@ -85,10 +85,10 @@ def find_layout(path: Path, table: str | None, skip: int = 0, until: str = "") -
     head, above, first = head[: filled[-1] + 1], "\n".join(head[: filled[0]]), head[filled[0]]
     if "# %ECSV" in above:
         return _ecsv_layout(path, above, first)
-    if "#Column" in above:
+    if re.search(r"(?m)^#Column([\t,;]|$)", above):
         return _vizier_layout(path, table)
     is_ipac = first.startswith("|") and not any(head[n].startswith("|") for n in filled[4:] or filled[-1:])
-    is_sextractor = re.search(r"(?m)^# +1 +[A-Za-z].*\s+# +[2-9] +[A-Za-z]", above) and count_numbers(first.split())
+    is_sextractor = re.search(r"(?m)^# +1 +\w.*(\n+# +\d+ +\w.*)+\s*\Z", above) and count_numbers(first.split())
     return _astropy_layout(head, filled, is_ipac) if is_ipac or is_sextractor else _plain_layout(path, head)
 
 
@@ -150,11 +150,15 @@ def _plain_layout(path: Path, head: list[str]) -> Layout:
     if delimiter != " " or all(len(row) == len(layout.columns) for row in body.values()):
         return layout
     # Blanks within cells, or blank cells: the columns may still end, or else start, where their headings do.
-    heading = next((line for line in reversed(head[: layout.skip]) if layout.columns[-1]["name"] in line), "")
-    gaps = list(re.finditer(r"(?<=[^\s#]) +(?=\S)", heading))
-    for edges in ([gap.start() for gap in gaps], [gap.end() - 1 for gap in gaps]):
-        if len(gaps) + 1 == len(layout.columns) and all(head[n - 1][e : e + 1] in " " for n in body for e in edges):
-            return layout._replace(edges=tuple(edges))
+    sample = [head[n - 1] for n in body]
+    for heading in reversed(head[: layout.skip][-3:]):  # the names, their units, or a rule
+        gaps = [gap.span() for gap in re.finditer(r"(?<=[^\s#]) +(?=\S)", heading)]
+        if layout.columns[0]["name"] == "row_name":
+            end = min(len(line) - len(line.partition(" ")[2].lstrip()) for line in (heading, *sample))
+            gaps.insert(0, (end - 1, end))
+        for edges in ([start for start, _ in gaps], [end - 1 for _, end in gaps]):
+            if len(gaps) + 1 == len(layout.columns) and all(row[e : e + 1] in " " for row in sample for e in edges):
+                return layout._replace(edges=tuple(edges))
     return layout
 
 
