@@ -72,7 +72,8 @@ def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def trimmed(column: pa.Array, null: str = "") -> pa.Array:
     """Text without the blanks that pad it in a text file, and null if nothing else is there."""
-    text = pc.utf8_trim_whitespace(column)
+    is_ascii = bytes(column.buffers()[-1] or b"").isascii()  # which is trimmed four times as fast
+    text = pc.ascii_trim_whitespace(column) if is_ascii else pc.utf8_trim_whitespace(column)
     is_null = pc.is_in(text, pa.array(["", null])) if null else pc.equal(text, "")
     return pc.if_else(is_null, None, text) if is_null.true_count else text
 

@@ -203,3 +203,8 @@ def test_no_file_is_removed_under_an_export(fitted, tmp_path, monkeypatch):
     monkeypatch.setattr("catalogdb.export.api.write_stream", lambda *_: fitted.drop("release", "older"))
     with pytest.raises(CatalogError, match="A query is reading"):
         fitted.export(tmp_path / "a.parquet")
+
+
+def test_draws_to_hdf5_are_told_of_brutuss_format(fitted, tmp_path):
+    with pytest.raises(CatalogError, match=r"brutus's format.* not the view draws"):
+        fitted.export(tmp_path / "a.h5", view="draws")

@@ -64,27 +64,30 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
     """Arrow cuts a block whose lines are all whole rows. The csv module, which is slower, cuts any other."""
     names, delimiter = [str(n) for n in range(len(layout.columns))], layout.delimiter
+    text = _squeezed(block) if delimiter == " " else block.encode()
+    n_lines = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
     with suppress(pa.ArrowInvalid):
         table = csv.read_csv(
-            pa.py_buffer(_squeezed(block) if delimiter == " " else block.encode()),
+            pa.py_buffer(text),
             csv.ReadOptions(column_names=names, block_size=4 * len(block) + 1, use_threads=False),
             csv.ParseOptions(delimiter=delimiter),
             csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), strings_can_be_null=True, null_values=[""]),
         )
-        if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
+        if '"' not in block or (len(table) == n_lines and (delimiter == " " or ' "' not in block)):
             columns = (each.combine_chunks() for each in table.columns)
             return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
     rows = _whole_rows(path, block, delimiter, len(names))
     return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(names))]
 
 
-def _squeezed(block: str) -> bytes:
+def _squeezed(block: str) -> bytes | memoryview:
     """With one blank between cells, and none at either end of a line."""
     codes = np.frombuffer(block.replace("\t", " ").encode(), np.uint8)
-    spare = (codes == ord(" ")) & (np.roll(codes, 1) <= ord(" "))
-    if '"' in block and spare.any():
-        spare &= ~np.logical_xor.accumulate(codes == ord('"'))
-    return codes[~spare].tobytes().replace(b" \n", b"\n")
+    is_gap = codes <= ord(" ")
+    if not (spare := is_gap & np.r_[True, is_gap[:-1]]).any():
+        return codes.data
+    is_quoted = '"' in block and np.logical_xor.accumulate(codes == ord('"'))
+    return codes[~spare | (codes != ord(" ")) | is_quoted].tobytes().replace(b" \n", b"\n")
 
 
 def _whole_rows(path: Path, block: str, delimiter: str, width: int) -> list[list[str]]:

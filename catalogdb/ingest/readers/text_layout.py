@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
 
 from catalogdb.errors import CatalogError
@@ -46,7 +47,8 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
         while block := file.read(BLOCK_BYTES) + next(lines, ""):
             if len(block) - block.rfind("\n", 0, BLOCK_BYTES) > LONGEST_LINE_BYTES:
                 raise CatalogError(f"{path} has a line of over {LONGEST_LINE_BYTES:,} characters, which is the limit.")
-            for line in islice(lines, SAMPLE_LINES if '"' in block and block.count('"') % 2 else 0):
+            is_open = '"' in block and np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord('"')) % 2
+            for line in islice(lines, SAMPLE_LINES if is_open else 0):
                 block += line  # to the end of a quoted cell that holds line breaks
                 if line.count('"') % 2:
                     break
