@@ -141,7 +141,8 @@ def test_the_command(fitted, tmp_path, arguments, n_rows):
         ("a.csv", {"release": "older"}, "has not been fitted"),
         ("a.csv", {"where": "colour > 1"}, "colour"),
         ("a.csv", {"where": "ra < 0"}, "no such rows"),
-        ("a.h5", {"view": "stars"}, "fits of field stars"),
+        ("a.h5", {"view": "stars"}, "not the view stars"),
+        ("a.h5", {"view": "draws"}, "brutus's format.* not the view draws"),
         ("a.hats", {"view": "photometry"}, "needs positions"),
     ],
 )
@@ -203,8 +204,3 @@ def test_no_file_is_removed_under_an_export(fitted, tmp_path, monkeypatch):
     monkeypatch.setattr("catalogdb.export.api.write_stream", lambda *_: fitted.drop("release", "older"))
     with pytest.raises(CatalogError, match="A query is reading"):
         fitted.export(tmp_path / "a.parquet")
-
-
-def test_draws_to_hdf5_are_told_of_brutuss_format(fitted, tmp_path):
-    with pytest.raises(CatalogError, match=r"brutus's format.* not the view draws"):
-        fitted.export(tmp_path / "a.h5", view="draws")

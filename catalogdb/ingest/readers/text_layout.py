@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
-from itertools import islice, takewhile
+from itertools import islice, takewhile, tee
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -81,10 +81,11 @@ def count_numbers(cells: list[str]) -> int:
 
 
 def find_layout(path: Path, table: str | None, skip: int = 0, until: str = "") -> Layout:
-    head = list(islice(lines_of(path, skip, until), MOST_LINES_ABOVE_HEADER))
-    if not (filled := list(islice((n for n, line in enumerate(head) if not UNFILLED.match(line)), SAMPLE_LINES))):
+    lines, ahead = tee(islice(lines_of(path, skip, until), MOST_LINES_ABOVE_HEADER))
+    if not (filled := list(islice((n for n, line in enumerate(ahead) if not UNFILLED.match(line)), SAMPLE_LINES))):
         raise CatalogError(f"{path} has no table in its first {MOST_LINES_ABOVE_HEADER:,} lines.")
-    head, above, first = head[: filled[-1] + 1], "\n".join(head[: filled[0]]), head[filled[0]]
+    head = list(islice(lines, filled[-1] + 1))
+    above, first = "\n".join(head[: filled[0]]), head[filled[0]]
     if "# %ECSV" in above:
         return _ecsv_layout(path, above, first)
     if re.search(r"(?m)^#Column([\t,;]|$)", above):
