@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from catalogdb.base.bands import known_bands
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.resolved.artificial_stars import Tests
@@ -53,16 +54,17 @@ def noise_figure(model: NoiseModel, color: Sequence[str] = (), density_bin: int 
         _draw_errors(errors, curve, tests, band)
         complete.plot(_magnitude(curve.flux), curve.completeness, color=BLUE, linewidth=1.4)
         complete.set_ylim(0, 1.05)
+        complete.locator_params("x", nbins=4, integer=True)
         errors.tick_params(labelbottom=False, labelleft=not column)
         complete.tick_params(labelleft=not column)
         if not column:
-            errors.set_ylabel("(Output − input) / input flux")
+            errors.set_ylabel("Error / input flux")
             complete.set_ylabel("Completeness")
     if has_plane:
         blue, red = [bands.index(band) for band in color] or [(len(bands) - 2) // 2, len(bands) // 2]
         plane = new_axes(figure, panels[:, -1], xlabel=f"{labels[blue]} − {labels[red]} (mag)")
         plane.set_ylabel(f"{labels[red]} (mag)")
-        _draw_plane(plane, noise, tests, blue, red)
+        _draw_plane(plane, noise, tests, _color_terms(bands, blue, red), blue, red)
     where = f", density bin {density_bin}" * (n_bins > 1)
     counted = f"{len(tests.inputs):,} artificial stars; " if tests else ""
     set_caption(figure, f"Noise model {name}{where}: {counted}lines are the bias, and the scatter about it")
@@ -85,20 +87,21 @@ def _draw_errors(axes: Axes, curve: BandCurve, tests: Tests | None, band: int) -
     axes.set(xlim=(magnitude.min() - 0.5, magnitude.max() + 0.5), ylim=(-_REACH, _REACH))
 
 
-def _draw_plane(axes: Axes, noise: NoiseCurves, tests: Tests | None, blue: int, red: int) -> None:
-    """Other bands follow these two as the simultaneous tests do on average, or else have the red band's magnitude."""
-    known = _magnitude(tests.inputs[tests.is_simultaneous]) if tests else np.empty((0, 0))
-    follows = np.zeros((3, len(noise.curves)))  # the terms of 1, the colour and the red magnitude
-    follows[1, blue], follows[2], colors = 1, 1, np.array([-0.5, 3])
-    if len(known) > len(follows):
-        color = known[:, blue] - known[:, red]
-        colors = np.percentile(color, [0.5, 99.5]) + np.array([-0.1, 0.1])
-        others = np.delete(np.arange(len(noise.curves)), [blue, red])
-        design = np.column_stack([np.ones(len(known)), color, known[:, red]])
-        follows[:, others] = np.linalg.lstsq(design, known[:, others])[0]
+def _color_terms(bands: Sequence[str], blue: int, red: int) -> np.ndarray:
+    """Each band less the red one, for a unit colour. As in a blackbody's Wien tail, that is linear in wavenumber."""
+    known = known_bands()
+    wavenumber = np.array([1 / known[band].pivot_um if band in known else np.nan for band in bands])
+    terms = np.nan_to_num((wavenumber - wavenumber[red]) / (wavenumber[blue] - wavenumber[red] or np.nan))
+    terms[blue] = 1
+    return terms
+
+
+def _draw_plane(axes: Axes, noise: NoiseCurves, tests: Tests | None, terms: np.ndarray, blue: int, red: int) -> None:
+    tested = _magnitude(tests.inputs[:, blue] / tests.inputs[:, red]) if tests else np.empty(0)
+    colors = np.nanpercentile(tested, [0.5, 99.5]) + np.array([-0.1, 0.1]) if np.isfinite(tested).any() else (-0.5, 3)
     reds = _magnitude(noise.curves[red].flux[[-1, 0]]) + np.array([-0.2, 0.5])
     x, y = np.meshgrid(np.linspace(colors[0], colors[1], 120), np.linspace(reds[0], reds[1], 240))
-    flux = np.exp(-LN_FLUX_PER_MAG * np.column_stack([np.ones(x.size), x.ravel(), y.ravel()]) @ follows)
+    flux = np.exp(-LN_FLUX_PER_MAG * (y.reshape(-1, 1) + x.reshape(-1, 1) * terms))
     chance = noise.recovered(np.arange(x.size), flux).reshape(x.shape)
     image = axes.pcolormesh(x, y, chance, cmap=VALUES, vmin=0, vmax=1, rasterized=True)
     axes.contour(x, y, chance, [0.5], colors="white", linewidths=0.8)
