@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from catalogdb import sql
+from catalogdb.base.xp import XP_COLUMNS, XP_FLUX
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.cells import numbers
 from catalogdb.ingest.column_map import Rule
@@ -17,6 +18,7 @@ from catalogdb.ingest.report import Report
 from catalogdb.ingest.sorting import Sorter
 from catalogdb.ingest.star_key import star_keys
 from catalogdb.ingest.xmatch import XMatch
+from catalogdb.ingest.xp import check_spectrum_scale, key_inputs
 from catalogdb.sql import identifier
 from catalogdb.storage.new_release import StagedRelease, inputs_after
 from catalogdb.storage.releases import MEASUREMENTS, Release
@@ -39,7 +41,12 @@ def joined_stars(
     inputs = [name for name in ("ra", "dec", *inputs_after(parent), *fluxes) if name in columns]
 
     def with_keys(stars: pa.RecordBatch) -> pa.RecordBatch:
-        return stars.append_column("_star_key", star_keys({name: numbers(stars[name])[0] for name in inputs}))
+        values = {name: numbers(stars[name])[0] for name in inputs if name not in XP_COLUMNS}
+        if XP_FLUX in inputs or any(plan.has_spectra for plan in plans):
+            values |= key_inputs(stars)
+        if any(plan.has_spectra and plan.check_units for plan in plans):
+            check_spectrum_scale(stars, plans[0].source.name)
+        return stars.append_column("_star_key", star_keys(values))
 
     stars = sorter_of(staged, sql.load("ingest/joined", columns=select, parent=parent.scan), with_keys)
     notes = [*report.notes, *notes]
@@ -64,7 +71,7 @@ def _columns(parent: Release, plans: Sequence[Plan], incoming: list[str], matchi
             theirs = f"other.{identifier(name)}" if name in incoming else "NULL"
             columns[name] = f"if({has_own}, {columns.get(name, 'NULL')}, {theirs})"
 
-    others = [name for plan in plans for name in plan.others.values()]
+    others = [name for plan in plans for name in plan.others.values() if name not in XP_COLUMNS]
     if matching.radius_arcsec is not None:
         others = ["source_id", "ra", "dec", *others]
     elif matching.id_map is not None:
@@ -85,4 +92,5 @@ def _measured_together(plans: Sequence[Plan]) -> list[tuple[str, ...]]:
     quantities = [name for plan in plans for name in plan.quantities if name != "pmra_pmdec_corr"]
     groups = [(name, *companions.get(name, ())) for name in quantities]
     groups += [(f"{band}_flux", f"{band}_flux_err") for plan in plans for band in plan.bands]
+    groups += [XP_COLUMNS for plan in plans if plan.has_spectra]
     return list(dict.fromkeys(groups))

@@ -20,6 +20,7 @@ from catalogdb.ingest.plan import Plan
 from catalogdb.ingest.rows import Rows
 from catalogdb.ingest.saturation import desaturated
 from catalogdb.ingest.star_key import star_keys
+from catalogdb.ingest.xp import check_spectrum_scale, key_inputs, read_spectra
 from catalogdb.storage.releases import MEASUREMENTS
 
 SET_ASIDE_SCHEMA = pa.schema(
@@ -54,12 +55,16 @@ def normalize(plan: Plan, batch: pa.RecordBatch, place: Place, schema: pa.Schema
         inputs, zero_points = _fit_inputs(rows, plan, sky)
     position = {name: sky[name] for name in ("ra", "dec") if sky}
     columns = {name: nullable(values) for name, values in (sky | inputs | zero_points).items()}
+    spectra = read_spectra(rows) if plan.has_spectra else {}
     for name, stored in plan.others.items():
+        if stored in spectra:
+            columns[stored] = spectra[stored]
+            continue
         kind = schema.field(stored).type
         columns[stored] = (
             trimmed(batch[name]) if plan.source.is_text and is_text(kind) else converted(batch[name], kind)
         )
-    columns |= {"source_id": ids, "_star_key": star_keys(position | inputs)}
+    columns |= {"source_id": ids, "_star_key": star_keys(position | inputs | (key_inputs(spectra) if spectra else {}))}
     columns["_file"] = pa.array(np.full(len(rows), place.file, np.int32))
     columns["_row"] = pa.array(place.row_in_file + np.arange(len(rows)))
     arrays = [columns[field.name] if field.name in columns else pa.nulls(len(rows), field.type) for field in schema]
@@ -71,6 +76,8 @@ def normalize(plan: Plan, batch: pa.RecordBatch, place: Place, schema: pa.Schema
     for name in (*plan.quantities, *plan.bands):
         stored = stars[f"{name}_flux" if name in plan.bands else name]
         rows.counts[name, "measured"] = len(stored) - stored.null_count
+    if spectra and plan.check_units:
+        check_spectrum_scale(stars, plan.source.name)
     return Normalized(stars, set_aside, rows.counts)
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 import pyarrow as pa
 
 from catalogdb.base.bands import Band
+from catalogdb.base.xp import XP_COLUMNS
 from catalogdb.errors import CatalogError, suggest
 from catalogdb.ingest.cells import is_list
 from catalogdb.ingest.column_map import POSITIONS, QUANTITIES, WITHOUT_ERRORS, BandRule, ColumnMap, Rule
@@ -27,11 +28,12 @@ from catalogdb.ingest.surveys import Preset
 from catalogdb.ingest.totals import without_totals
 from catalogdb.ingest.units import tidy_unit
 from catalogdb.ingest.unused import unused_notes
+from catalogdb.ingest.xp_layouts import with_spectra
 from catalogdb.storage.releases import MEASUREMENTS, OPTIONAL_INPUTS, RESERVED_COLUMNS
-from catalogdb.wording import argument
+from catalogdb.wording import argument, call
 
 RECOMPUTED = ("_healpix_29", "_galactic_29", "_star_key")
-RESERVED = {"source_id", "_file", "_row", *POSITIONS, *RECOMPUTED, *OPTIONAL_INPUTS, *RESERVED_COLUMNS}
+RESERVED = {"source_id", "_file", "_row", *POSITIONS, *RECOMPUTED, *OPTIONAL_INPUTS, *XP_COLUMNS, *RESERVED_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Plan:
     others: Mapping[str, str] = field(default_factory=dict)  # the file's name -> the stored name
     notes: tuple[str, ...] = ()
     cuts: Cuts | None = None
+    has_spectra: bool = False  # then XP_COLUMNS are among `others`
 
     @property
     def rules(self) -> dict[str, Rule]:
@@ -76,7 +79,8 @@ class Plan:
 
 def make_plan(source: Source, request: Request) -> Plan:
     """The user's map comes first, then the native names, the presets in their order, and VizieR's conventions."""
-    user, source = request.columns, without_totals(source)
+    user = request.columns
+    source = with_spectra(without_totals(source), (*user.drop, *user.keep))
     header = Header(source, user.drop)
     readable = header.without(user.keep)
     mapped = {name: _required(header, rules, f"{user.name} ({name})") for name, rules in user.quantities.items()}
@@ -113,6 +117,7 @@ def make_plan(source: Source, request: Request) -> Plan:
             *filter(None, (header.find(name) for each in maps[1:] for name in each.prefer)),
         ),
         notes=(*source.notes, *found.notes),
+        has_spectra=all(name in readable.names for name in XP_COLUMNS),
     )
     if request.needs_position and not plan.position and (placed := placed_by_ecliptic(readable)):
         return make_plan(placed, request)
@@ -200,6 +205,8 @@ def _with_other_columns(plan: Plan, request: Request) -> Plan:
     in_use = RESERVED | {f"{band}_flux{end}".lower() for band in request.known_bands for end in ("", "_err")}
     if plan.parallax_zero_point:
         in_use |= {"parallax_zero_point"}
+    spectra = XP_COLUMNS if plan.has_spectra else ()
+    kept = [name for name in kept if name not in spectra]
     chosen = _chosen_names(header, request.columns, kept, in_use)
     in_use |= {name.lower() for name in chosen.values()}
     others = {}
@@ -217,6 +224,8 @@ def _with_other_columns(plan: Plan, request: Request) -> Plan:
     notes = unused_notes(header, leftovers, request.known_bands, has_parallax="parallax" in rules)
     if renamed := [f"{name} is now {stored}" for name, stored in others.items() if stored != chosen.get(name, name)]:
         notes.append(f"Renamed, since the name is in use: {', '.join(renamed)}.")
+    if spectra:
+        notes.append(f"Gaia XP spectra are stored as {' and '.join(spectra)}.")
     if chosen:
         notes.append(f"Renamed by the map: {', '.join(f'{old} is now {new}' for old, new in chosen.items())}.")
     if two_sided:
@@ -231,7 +240,7 @@ def _with_other_columns(plan: Plan, request: Request) -> Plan:
     ]
     if bare := [name for name in measured if name in rules and not rules[name].has_error]:
         notes.append(f"Without errors, so of no use to a fit of field stars: {', '.join(bare)}.")
-    return replace(plan, others=others, notes=(*plan.notes, *notes))
+    return replace(plan, others=others | {name: name for name in spectra}, notes=(*plan.notes, *notes))
 
 
 def _chosen_names(header: Header, user: ColumnMap, ordinary: list[str], reserved: set[str]) -> dict[str, str]:
@@ -260,6 +269,11 @@ def _check_complete(plan: Plan, request: Request, may_number_rows: bool) -> None
     def refusal(reason: str) -> CatalogError:
         return CatalogError(reason + guessed_map(plan.header, plan.rules, request.known_bands, request.needs_id))
 
+    if plan.has_spectra and not (plan.bands or request.is_join):
+        raise CatalogError(
+            f"{where} has XP spectra and no bands. Ingest the stars' rows of Gaia's catalog, "
+            f"and then add the spectra with {call('join')}."
+        )
     if request.needs_position and not plan.position and (request.is_join or not may_lack_positions(names, plan.bands)):
         lacking = next((b for a, b in (("ra", "dec"), ("dec", "ra"), ("l", "b")) if plan.header.find(a)), "ra")
         no_bands = "" if plan.bands or request.is_join else ", and no photometry under a known name"
@@ -268,7 +282,7 @@ def _check_complete(plan: Plan, request: Request, may_number_rows: bool) -> None
             f"Positions need ra and dec, or l and b: rename the columns, {remedy}. "
             f"For a resolved population without them, pass {argument('positions', False)}. {suggest(lacking, names)}"
         )
-    if not plan.bands and not (request.is_join and plan.quantities):
+    if not plan.bands and not (request.is_join and (plan.quantities or plan.has_spectra)):
         raise refusal(
             f"{where} has no photometry under a known name. Use names such as PS_g_mag and PS_g_mag_err, {remedy}. "
             f"Its columns are: {', '.join(list(names)[:20])}{', ...' if len(names) > 20 else '.'}"

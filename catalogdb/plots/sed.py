@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from catalogdb import sql
+from catalogdb.base.xp import SAME_PHOTONS
 from catalogdb.errors import CatalogError
 from catalogdb.plots.band_names import band_labels
 from catalogdb.plots.residuals import by_wavelength
@@ -32,14 +33,18 @@ if TYPE_CHECKING:
 DETECTION_SIGMAS = 2.0
 DUSTY_AV = 0.2  # mag, from which the spectrum is also shown without its dust
 _MARGIN = 1.4  # the factor in wavelength that is shown beyond the outermost bands
+_XP_REACH_UM = (0.42, 0.85)  # with the margin, they take in the whole spectrum
 _LETTER_WIDTH, _LINE_HEIGHT = 0.013, 0.025  # of a band's name, over the axes' width
 
 
 def sed(star: Star) -> Figure:
     from catalogdb.plots.spectrum import AB_ZERO_POINT_JY, best_spectrum, passbands
+    from catalogdb.plots.xp import XpFit
 
     rows = {row["band"]: row for row in star.sample.rows(f"FROM {star.sample.view('residuals', star.condition)}")}
     bands, known = by_wavelength(star.sample, list(rows)), described_bands(star.sample.grid)
+    xp = XpFit.of(star)
+    is_fitted = np.array([not (xp and band in SAME_PHOTONS) for band in bands])
     if unknown := [band for band in bands if band not in known]:
         raise CatalogError(f"The wavelength of {unknown[0]} is unknown. The view `residuals` has this star's fluxes.")
     wavelength = np.array([known[band].pivot_um for band in bands])
@@ -52,22 +57,33 @@ def sed(star: Star) -> Figure:
     curves = passbands(star, bands)
     widths = np.transpose([_half_widths(curves.get(band), known[band].pivot_um) for band in bands])
 
-    figure = new_figure(PAGE_WIDTH - 0.5, 4.9)
-    cells = figure.add_gridspec(2, 1, height_ratios=(3.3, 1))
+    figure = new_figure(PAGE_WIDTH - 0.5, 5.9 if xp else 4.9)
+    heights = (3.3, 1, 1) if xp else (3.3, 1)
+    cells = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     above = new_axes(figure, cells[0], xscale="log", yscale="log", ylabel=rf"$F_\nu$ ({unit})")
-    below = new_axes(figure, cells[1], sharex=above, xlabel="Wavelength (µm)", ylabel=r"Residual ($\sigma$)")
-    above.set_xlim(wavelength[0] / _MARGIN, wavelength[-1] * _MARGIN)
+    below = new_axes(figure, cells[-1], sharex=above, xlabel="Wavelength (µm)", ylabel=r"Residual ($\sigma$)")
+    reach = [*wavelength, *(_XP_REACH_UM if xp else ())]
+    above.set_xlim(min(reach) / _MARGIN, max(reach) * _MARGIN)
     if star.fit["draw_model_id"]:
         low, high = np.percentile(_drawn_fluxes(star, bands), [2.5, 97.5], axis=0) * to_jansky * per_jansky
         above.vlines(wavelength, low, high, color=VERMILION, alpha=0.3, linewidth=6, label="Posterior, 95%")
     above.plot(wavelength, model, "s", color=VERMILION, fillstyle="none", markersize=7, zorder=3, label="Best model")
-    shown = _draw_data(above, wavelength, widths, flux, error)
+    shown = _draw_data(above, wavelength[is_fitted], widths[:, is_fitted], flux[is_fitted], error[is_fitted])
+    if not is_fitted.all():
+        above.plot(
+            wavelength[~is_fitted], flux[~is_fitted], "o", color=GRAY, markersize=3.5, zorder=4, label="Not fitted"
+        )
+    if xp:
+        shown = np.append(shown, xp.draw_spectrum(above, per_jansky))
+        xp.draw_residuals(new_axes(figure, cells[1], sharex=above, ylabel="XP (%)"))
     above.set_ylim(_flux_range(shown, model))
     if spectrum := best_spectrum(star, {band: rows[band]["model_flux"] for band in bands}):
         _draw_spectrum(above, spectrum, per_jansky)
-    figure.legend(loc="outside lower center", ncols=6, fontsize=8, frameon=False, handlelength=1.3, columnspacing=1.0)
+    figure.legend(
+        loc="outside lower center", ncols=4 if xp else 6, fontsize=8, frameon=False, handlelength=1.3, columnspacing=1.0
+    )
     above.tick_params(which="both", labelbottom=False, top=False)
-    _draw_residuals(below, wavelength, (flux - model) / error)
+    _draw_residuals(below, wavelength[is_fitted], ((flux - model) / error)[is_fitted])
     for axis in (above.xaxis, above.yaxis):
         use_plain_log_ticks(axis)
     _name_bands(above, wavelength, list(band_labels(bands).values()))
@@ -161,7 +177,7 @@ def _draw_residuals(axes: Axes, wavelength: np.ndarray, sigmas: np.ndarray) -> N
     axes.axhspan(-1, 1, color=GRAY, alpha=0.18, linewidth=0)
     axes.axhline(0, color=GRAY, linewidth=0.6)
     axes.plot(wavelength, sigmas, "o", color=INK, markersize=3.5)
-    reach = max(2.9, 1.25 * np.abs(sigmas).max())
+    reach = max(2.9, 1.25 * np.abs(sigmas).max(initial=0))
     axes.set_ylim(-reach, reach)
 
 

@@ -69,6 +69,7 @@ class FieldSettings(Settings):
         description="For stars with Gaia DR3 photometry, allow for the known shortfall of the parallax errors, "
         "and for the neighbours' light that BP and RP reveal.",
     )
+    use_xp: bool = Field(True, description="Use a star's Gaia XP spectrum where it has one, in place of G, BP and RP.")
     use_spectroscopy: bool = Field(True, description="Use `teff`, `logg` and `feh` where a star has them and errors.")
     use_seismology: bool = Field(True, description="Use `numax` and `dnu` where a star has them and errors.")
     use_density: bool = Field(True, description="Use `density` where a star has it and its error.")

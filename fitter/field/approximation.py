@@ -10,7 +10,7 @@ from catalogdb.fitter.field.departures import LOGL
 from catalogdb.fitter.field.dust_prior import log_tail
 from catalogdb.fitter.field.gaussian import AV, MODULUS, Gaussian, Mixture, Point, Range, moved, updated, variance
 from catalogdb.fitter.field.models import REACH, Models, Spot
-from catalogdb.fitter.field.photometry import Fit, fit_photometry, sharp
+from catalogdb.fitter.field.photometry import Fit, fit_photometry, n_directions, sharp
 from catalogdb.fitter.field.predictions import score_predictions
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.score import Score, certain, misfit, times, within
@@ -42,7 +42,7 @@ def approximate(star: Star, models: Models, priors: Priors, spot: Spot, apparent
     if spot.is_inside:
         fit, gray_spread, tint_spread = sharp(fit), splat(0), splat(0)
     best = fit.gaussian.mean
-    score = misfit(fit.chi2, fit.blur2, _ALIGNMENT / len(star.photometry.bands))
+    score = misfit(fit.chi2, fit.blur2, _ALIGNMENT / n_directions(star.photometry))
     score = times(score, certain(-0.5 * log(fit.fisher_determinant)))
 
     gaussian, modulus_share, av_share = widened(fit, star, priors, gray_spread, tint_spread)
@@ -86,7 +86,7 @@ def widened(
     by_modulus, by_av, by_rv = fit.gaussian.covariance
     own_modulus, own_av = variance(fit.gaussian, MODULUS), variance(fit.gaussian, AV)
     model_variance = (2.5 * priors.model_errors[LOGL]) ** 2
-    leaked = 1 + fit.blur2 / len(star.photometry.bands)  # some of the blur moves the fit instead of its χ²
+    leaked = 1 + fit.blur2 / n_directions(star.photometry)  # some of the blur moves the fit instead of its χ²
     modulus, av = own_modulus * leaked + model_variance + square(gray_spread), own_av * leaked + square(tint_spread)
     covariance = Point(modulus, by_modulus.av, by_modulus.rv), Point(by_av.modulus, av, by_av.rv), by_rv
     return Gaussian(fit.gaussian.mean, covariance), 1 - (own_modulus + model_variance) / modulus, 1 - own_av / av

@@ -58,14 +58,17 @@ class Frontier(NamedTuple):
 
 @step
 def start_at_root(star: Star, frontier: Frontier) -> None:
-    """Make the root the frontier's first node, at the brightness of the star's clearest band."""
-    bands = star.photometry.bands
+    """Make the root the frontier's first node, at the brightness of the star's spectrum or clearest band."""
+    bands, spectrum, root = star.photometry.bands, star.photometry.spectrum, star.photometry.table[0]
+    if star.photometry.has_spectrum:
+        modulus = spectrum.likelihoods[spectrum.row]["magnitude"] - spectrum.table[0, 0] - spectrum.table[0, 1]
+        _append(frontier, 0, 0, (np.float32(modulus + root[0]), root[1], PIVOT_RV))
+        return
     clearest = bands[0]
     for index in range(len(bands)):
         if bands[index]["signal"] > clearest["signal"]:
             clearest = bands[index]
     magnitude = -(math.log(max(clearest["signal"], 0.5)) + clearest["log_error"]) / LN_FLUX_PER_MAG
-    root = star.photometry.table[0]
     _append(frontier, 0, 0, (np.float32(magnitude - root[clearest["column"]] + root[0]), root[1], PIVOT_RV))
 
 

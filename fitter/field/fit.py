@@ -14,7 +14,7 @@ from catalogdb.fitter.field.keep import Kept, keep_models, keep_nodes
 from catalogdb.fitter.field.models import Models
 from catalogdb.fitter.field.photometry import BAND
 from catalogdb.fitter.field.predictions import OBSERVED
-from catalogdb.fitter.field.problem import LEAST_CONSTRAINTS, Dust, Effort, Priors, Results, Stars
+from catalogdb.fitter.field.problem import LEAST_CONSTRAINTS, N_COMPONENTS, Dust, Effort, Priors, Results, Stars
 from catalogdb.fitter.field.report import ReportSpace, polish_best, save_draws, summarize_points
 from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, Sightline
 from catalogdb.fitter.field.star import Star, StarSpace, prepare_star
@@ -46,6 +46,7 @@ def fit_stars(stars: Stars, models: Models, priors: Priors, dust: Dust, effort: 
             np.zeros(stars.measured.shape[1], OBSERVED),
             Sightline.over(priors.modulus_range),
             column_space(),
+            np.zeros(N_COMPONENTS * WIDTH, np.float32),
         ),
         Frontier.for_nodes(
             len(models.weights) if effort.exhaustive else _NODES_PER_POINT * (effort.max_points + WIDTH)

@@ -170,6 +170,25 @@ def build_predictions(tree: Tree, labels: Labels, slopes: np.ndarray) -> np.ndar
     return table
 
 
+def build_spectra(
+    arrangement: Arrangement, components: np.ndarray, slopes: np.ndarray, whiten: np.ndarray
+) -> np.ndarray:
+    """`Spectra.table`, from the components (model, component) and their slopes (model, component, axis).
+
+    `whiten` takes components to a typical star's independent errors. The first two move as `gray` and `tint` do.
+    """
+    tree, size = arrangement.tree, components.shape[1]
+    table = np.zeros((len(tree.start) + len(components), size + 4 + slopes[0].size), np.float32)
+    rest, rest_slopes = components[tree.order], slopes[tree.order]
+    _put_means(tree, rest, table[:, :size])
+    table[len(tree.start) :, size + 4 :] = rest_slopes.reshape(len(rest), -1)
+    rest[:, :2] -= arrangement.gray_tint[tree.order]
+    rest_slopes[:, :2] -= arrangement.gray_tint_slopes[tree.order]
+    whiten = whiten.astype(np.float32)
+    table[:, size] = np.sum(_spreads(tree, rest @ whiten.T, whiten @ rest_slopes) ** 2, axis=1)
+    return table
+
+
 def sum_weights(tree: Tree, weights: np.ndarray) -> np.ndarray:
     """The table of weights for every row, from the models' own (model, component)."""
     weights = weights[tree.order] * (TOTAL_WEIGHT / weights.sum())

@@ -9,6 +9,14 @@ from catalogdb.fitter.constants import CELL_LABELS, LN_FLUX_PER_MAG
 from catalogdb.fitter.field.gaussian import Gaussian, Point, cross, dot, moved, scaled
 from catalogdb.fitter.field.models import Layout, Spot, shift
 from catalogdb.fitter.field.problem import Priors
+from catalogdb.fitter.field.spectrum import (
+    Comparison,
+    Spectrum,
+    compare_spectrum,
+    exact_residuals,
+    linearized,
+    no_comparison,
+)
 from catalogdb.fitter.field.split_bands import DERIVATIVE_STEP, split_band
 from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import exp, square
@@ -22,6 +30,7 @@ _MOST_ITERATIONS = 24
 _LONGEST_STEP_MAG = 3.0
 _HIGHEST_SIGNAL = 2000.0  # beyond this signal-to-noise ratio, the Fisher matrix is singular in single precision
 _CLEAR_SIGNAL = 5.0
+_SPECTRUM_DIRECTIONS = 2  # neighbouring models differ in few ways, however many bands a spectrum has
 _BRIGHTEST = 16.0  # ln of a model flux over its error, held where squares stay finite
 
 BAND = np.dtype(
@@ -46,6 +55,8 @@ class Photometry(NamedTuple):
     slopes: np.ndarray
     is_curved: bool
     has_parts: bool  # whether any band of the table is split
+    has_spectrum: bool
+    spectrum: Spectrum
 
 
 class Residuals(NamedTuple):
@@ -79,9 +90,16 @@ def set_band(band: np.void, layout: Layout, index: int, flux: float, error: floa
 
 
 @inline
-def _whole(photometry: Photometry) -> Photometry:
-    """With `has_parts` a constant, the loops compile without the call of `split_band`, which costs them registers."""
-    return Photometry(photometry.bands, photometry.table, photometry.slopes, photometry.is_curved, False)
+def n_directions(photometry: Photometry) -> int:
+    """The number of independent residuals over which a node's spread is shared."""
+    return len(photometry.bands) + _SPECTRUM_DIRECTIONS * photometry.has_spectrum
+
+
+@inline
+def _plain(photometry: Photometry) -> Photometry:
+    """With its flags constant, the loops compile without split bands and spectra, which cost them registers."""
+    bands, table, slopes, is_curved, _, _, spectrum = photometry
+    return Photometry(bands, table, slopes, is_curved, False, False, spectrum)
 
 
 @inline
@@ -119,15 +137,17 @@ def _predicted_signal(band: np.void, magnitude: Lanes, ceiling: float) -> Lanes:
 @step
 def compare_fluxes(photometry: Photometry, spot: Spot, point: Point) -> Residuals:
     """The exact χ² of the fluxes."""
-    if photometry.has_parts:
+    if photometry.has_parts or photometry.has_spectrum:
         return _compare(photometry, spot, point)
-    return _compare(_whole(photometry), spot, point)
+    return _compare(_plain(photometry), spot, point)
 
 
 @inline
 def _compare(photometry: Photometry, spot: Spot, point: Point) -> Residuals:
     terms = extinction_terms(point.av, point.rv)
     chi2 = pull = stiffness = splat(0)
+    if photometry.has_spectrum:
+        chi2, pull, stiffness = exact_residuals(photometry.spectrum, spot, point)
     for index in range(len(photometry.bands)):
         band = photometry.bands[index]
         if photometry.has_parts and band["n_parts"] > 1:
@@ -149,16 +169,17 @@ def fit_photometry(photometry: Photometry, spot: Spot, priors: Priors, start: Po
 
     From a neighbour's solution this takes one step.
     """
-    if photometry.has_parts:
+    if photometry.has_parts or photometry.has_spectrum:
         return _fit(photometry, spot, priors, start)
-    return _fit(_whole(photometry), spot, priors, start)
+    return _fit(_plain(photometry), spot, priors, start)
 
 
 @inline
 def _fit(photometry: Photometry, spot: Spot, priors: Priors, start: Point) -> Fit:
+    comparison = compare_spectrum(photometry.spectrum, spot) if photometry.has_spectrum else no_comparison()
     for _ in range(_MOST_ITERATIONS):
         start = Point(start.modulus, start.av, clamp(start.rv, priors.rv_range[0], priors.rv_range[1]))
-        fit, nonlinearity = _gauss_newton_step(photometry, spot, priors.rv, start)
+        fit, nonlinearity = _gauss_newton_step(photometry, spot, comparison, priors.rv, start)
         if not lane_bits(square(nonlinearity) > 0.1 + 0.1 * fit.blur2 + 0.02 * fit.chi2):
             break
         change = moved(fit.gaussian.mean, start, splat(-1))
@@ -168,7 +189,7 @@ def _fit(photometry: Photometry, spot: Spot, priors: Priors, start: Point) -> Fi
 
 @inline
 def _gauss_newton_step(
-    photometry: Photometry, spot: Spot, rv_prior: tuple[float, float], start: Point
+    photometry: Photometry, spot: Spot, comparison: Comparison, rv_prior: tuple[float, float], start: Point
 ) -> tuple[Fit, Lanes]:
     """The fit of the model linearized at `start`, and the error of that linearization in units of the star's."""
     av, negative_av = larger(start.av, 0), smaller(start.av, 0)
@@ -181,6 +202,17 @@ def _gauss_newton_step(
     by_modulus, by_av, by_rv = Point(damping, zero, zero), Point(zero, damping, zero), Point(zero, zero, rv_precision)
     gradient = Point(zero, zero, (rv_prior[0] - start.rv) * rv_precision)
     chi2, blur2 = square(rv_prior[0] - start.rv) * rv_precision, zero
+
+    if photometry.has_spectrum:
+        # The noise that no model fits is left out, or a node's spread would seem to explain it.
+        spectrum = photometry.spectrum
+        chi2 += larger(comparison.chi2 - spectrum.likelihoods[spectrum.row]["least_chi2"], 0)
+        blur2 += comparison.blur2
+        for axis in range(3):
+            excess, jacobian = linearized(spectrum, comparison, axis, start)
+            by_modulus, by_av = moved(by_modulus, jacobian, jacobian.modulus), moved(by_av, jacobian, jacobian.av)
+            by_rv, gradient = moved(by_rv, jacobian, jacobian.rv), moved(gradient, jacobian, excess)
+            chi2 += square(excess)
 
     for index in range(len(photometry.bands)):
         band = photometry.bands[index]

@@ -11,6 +11,22 @@ MEASURED = ("parallax", "av", *PREDICTED)
 LEAST_CONSTRAINTS = 4  # one more than distance, A_V and R_V
 DETECTION_SIGMA = 3.5  # noise reaches this in one of eight bands for one row in 500
 
+N_COMPONENTS = 20  # of a model's XP spectrum; a multiple of four
+# A spectrum's χ² is |target - factor @ components|² + other_chi2, with distance and dust added to the first three.
+SPECTRUM = np.dtype(
+    [
+        ("factor", np.float32, (N_COMPONENTS, N_COMPONENTS)),  # upper triangular
+        ("target", np.float32, (N_COMPONENTS,)),
+        ("other_chi2", np.float32),
+        ("least_chi2", np.float32),  # about what the best model leaves of the first term; it only steers the sampling
+        ("blur_scale", np.float32),  # a node's squared spread in units of this star's errors, over the table's
+        ("magnitude", np.float32),  # the bands' mean
+        ("log_normalization", np.float64),
+        ("n_bands", np.int64),
+    ],
+    align=True,
+)
+
 # How stars are spread in distance.
 GALACTIC, FLAT, KNOWN = range(3)
 
@@ -43,6 +59,21 @@ class Effort(NamedTuple):
     exhaustive: bool
 
 
+class Spectra(NamedTuple):
+    """The stars' XP spectra, and the models'."""
+
+    row: np.ndarray  # int32, per star; -1 without a spectrum
+    likelihoods: np.ndarray  # of SPECTRUM
+    table: np.ndarray  # (row of the models, column): the components, their squared spread, padding, and their slopes
+
+    @classmethod
+    def none(cls, n_stars: int) -> "Spectra":
+        return cls(np.full(n_stars, -1, np.int32), np.zeros(0, SPECTRUM), np.zeros((0, 4), np.float32))
+
+    def n_bands(self) -> np.ndarray:
+        return np.append(self.likelihoods["n_bands"], 0)[self.row]
+
+
 class Stars(NamedTuple):
     """One row per star, in float64. NaN marks what was not measured."""
 
@@ -54,9 +85,10 @@ class Stars(NamedTuple):
     measured: np.ndarray  # (star, MEASURED)
     measured_error: np.ndarray
     proper_motion: np.ndarray  # (star, the fields of ProperMotion)
+    spectra: Spectra
 
     def n_bands(self) -> np.ndarray:
-        return np.count_nonzero(~np.isnan(self.flux), axis=1)
+        return np.count_nonzero(~np.isnan(self.flux), axis=1) + self.spectra.n_bands()
 
     def has_predicted(self) -> bool:
         return not np.isnan(self.measured[:, -len(PREDICTED) :]).all()

@@ -12,6 +12,7 @@ from catalogdb.fitter.field.models import Models
 from catalogdb.fitter.field.photometry import Photometry, set_band
 from catalogdb.fitter.field.problem import DETECTION_SIGMA, KNOWN, Dust, Priors, Stars
 from catalogdb.fitter.field.sightline import Sightline, add_proper_motion, tabulate_stars
+from catalogdb.fitter.field.spectrum import spectrum_of
 from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import LN_SQRT_2PI
 from catalogdb.fitter.lanes import Lanes
@@ -47,6 +48,7 @@ class StarSpace(NamedTuple):
     observed: np.ndarray
     sightline: Sightline
     dust_column: np.ndarray
+    components: np.ndarray
 
 
 @inline
@@ -76,6 +78,9 @@ def prepare_star(stars: Stars, index: int, models: Models, priors: Priors, dust:
             log_normalization -= math.log(error) + LN_SQRT_2PI
             best_signal, total_signal2 = max(best_signal, flux / error), total_signal2 + max(flux / error, 0.0) ** 2
             n_bands += 1
+    spectrum = spectrum_of(stars.spectra, index, space.components)
+    if spectrum.row >= 0:
+        log_normalization += spectrum.likelihoods[spectrum.row]["log_normalization"]
     n_observed = 0
     for column in range(stars.measured.shape[1]):
         value, sharpness = _measurement(stars, index, column)
@@ -105,8 +110,10 @@ def prepare_star(stars: Stars, index: int, models: Models, priors: Priors, dust:
             models.geometry.slopes,
             models.layout.is_curved,
             models.layout.has_parts,
+            spectrum.row >= 0,
+            spectrum,
         ),
-        best_signal < DETECTION_SIGMA or total_signal2 < _FAINT_SIGNAL**2,
+        spectrum.row < 0 and (best_signal < DETECTION_SIGMA or total_signal2 < _FAINT_SIGNAL**2),
         _measurement(stars, index, _PARALLAX),
         modulus,
         _measurement(stars, index, _AV),

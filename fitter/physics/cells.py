@@ -47,7 +47,7 @@ class Layer:
             [on(crossing and layer, self.smf, self.across) for layer in (poorer, richer)],
             [on(self, _next_value(self.smf, step), self.across) for step in (-1, 1)],
         ]
-        slopes = np.stack([_limited(self.values - before, after - self.values) for before, after in sides], axis=-1)
+        slopes = np.stack([limited(self.values - before, after - self.values) for before, after in sides], axis=-1)
         slopes[self.smf == 0, :, -1] = slopes[:, : len(CELL_LABELS), -1] = 0  # a companion changes only the light
         logt, logg, logl = (slopes[:, CELL_LABELS.index(name)] for name in ("logt", "logg", "logl"))
         logg += 4 * logt - logl
@@ -79,7 +79,7 @@ def _next_value(values: np.ndarray, step: int) -> np.ndarray:
     return np.concatenate([[np.nan], distinct, [np.nan]])[index + 1 + step]
 
 
-def _limited(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+def limited(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The mean of two steps, held to twice the smaller and to 0 at a turning point, so that no cell spans a jump.
 
     This is van Leer's monotonized central slope. With one step missing, it is the other.

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 import catalogdb
-from catalogdb.base.arrow import float_column
+from catalogdb.base.arrow import float_column, with_columns
 from catalogdb.database import Database
 from catalogdb.fitting.engines.field import FieldEngine
 from catalogdb.settings.field import FieldSettings
@@ -89,6 +90,25 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
             yield from _time_fit(db, name, release, n_stars // 5, peer)
         if name == "orion":
             yield from _orion_extras(db, release, n_stars, peer, scratch)
+    yield from _spectra(db, n_headline // 5)
+
+
+def _spectra(db: Database, n_stars: int) -> Iterator[Timing]:
+    """Real stars with XP spectra and 2MASS, beside the eight-band case on the same grid."""
+    from scripts.calibration.xp import library_table, xp_library
+
+    db.simulate("eight", min(n_stars, N_SIMULATED), seed=len(CASES))
+    library = library_table(np.random.default_rng(0).choice(xp_library(set_aside=True), n_stars))
+    distinct = {"source_id": np.arange(n_stars), "ra": (float_column(library, "ra") + 1e-9 * np.arange(n_stars)) % 360}
+    costs = []
+    for release, stars in {
+        "bands": _many_like(db, "eight", n_stars),
+        "spectra": with_columns(library, distinct),
+    }.items():
+        db.ingest(stars, release)
+        db.fit(release, where="source_id < 10")  # builds the tables
+        costs.append(time_call(partial(db.fit, release, overrides={"max_points": 8208})))
+    yield Timing("XP spectra", "python", n_stars, costs[1], "8 bands", costs[0].seconds)
 
 
 def _time_fit(

@@ -4,11 +4,14 @@ import re
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 
+from catalogdb.base.xp import XP_COLUMNS
 from catalogdb.fitter.physics.alpha import AlphaTrend
+from catalogdb.ingest.xp import as_lists
 from catalogdb.models.stellar.passbands import named_passband
 from scripts.calibration.dust import total_av
 from scripts.calibration.sample import GAIA, LN_10, PAN_STARRS, TWO_MASS, Sample, is_set_aside, photometry
@@ -16,6 +19,7 @@ from scripts.rebuild_passbands import packaged
 
 ONE_IN = 5  # is set aside
 XP_WAVELENGTH_AA = np.linspace(3360, 10200, 343)
+TWO_MASS_ERROR_MAG = 0.025  # a typical one, since the library gives none
 XP_PER_CELL = 25  # of 0.4 dex in [Fe/H] by 250 K (dwarfs) or 0.4 dex in log g (giants), so that rare stars count
 
 
@@ -32,11 +36,28 @@ def xp_library(set_aside: bool) -> np.ndarray:
     return table[is_set_aside(table["gaiaedr3_source_id"], ONE_IN) == set_aside]
 
 
+def spectra_of(library: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fluxes and errors in W m⁻² nm⁻¹."""
+    flux, error = (library[name].astype(float) * library["medflux"][:, None] for name in ("flux", "flux_error"))
+    return flux, error
+
+
 def positions(library: np.ndarray) -> SkyCoord:
     digits = np.array([[*name[2:18]] for name in library["apogee_id"]]) - ord("0")
     hours = digits[:, :8] @ [10, 1, 1 / 6, 1 / 60, 1 / 360, 1 / 3600, 1 / 36_000, 1 / 360_000]
     degrees = digits[:, 9:] @ [10, 1, 1 / 6, 1 / 60, 1 / 360, 1 / 3600, 1 / 36_000]
     return SkyCoord(hours * u.hourangle, np.where(digits[:, 8] == ord("-") - ord("0"), -degrees, degrees) * u.deg)
+
+
+def library_table(library: np.ndarray) -> pa.Table:
+    """The stars under the native column names, with their spectra, Gaia's bands and 2MASS's."""
+    where = positions(library)
+    columns = {"source_id": library["gaiaedr3_source_id"].astype(np.int64), "ra": where.ra.deg, "dec": where.dec.deg}
+    theirs = (*(f"gaiaedr3_phot_{band}_mean_mag" for band in ("g", "bp", "rp")), *"jhk")
+    for band, name in zip((*GAIA, *TWO_MASS), theirs, strict=True):
+        columns[f"{band}_mag"] = np.where(abs(library[name]) < 25, library[name], np.nan).astype(float)
+        columns[f"{band}_mag_err"] = np.full(len(library), 0.003 if band in GAIA else TWO_MASS_ERROR_MAG)
+    return pa.table(columns | dict(zip(XP_COLUMNS, map(as_lists, spectra_of(library)), strict=True)))
 
 
 def labelled(library: np.ndarray) -> np.ndarray:
@@ -74,12 +95,12 @@ def _xp_sample(name: str, stars: np.ndarray, total_av: np.ndarray) -> Sample:
     ones, teff = np.ones(len(stars)), stars["teff"].astype(float)
     gaia = zip(GAIA, ("g", "bp", "rp"), strict=True)
     mags = {band: (stars[f"gaiaedr3_phot_{theirs}_mean_mag"], 0.003 * ones) for band, theirs in gaia}
-    mags |= {band: (stars[theirs], 0.025 * ones) for band, theirs in zip(TWO_MASS, "jhk", strict=True)}
+    mags |= {band: (stars[theirs], TWO_MASS_ERROR_MAG * ones) for band, theirs in zip(TWO_MASS, "jhk", strict=True)}
     are_giants = np.median(stars["logg"]) < 3.6
     sample = photometry(name, mags, ones, binary_fraction=0.0 if are_giants else 0.3)
     # The library was chosen to fill the space of labels, so it has too many stars that lie off the tracks.
     sample.weight, sample.from_xp, sample.tests_tracks = 0.5, True, False
-    flux = 100 * stars["flux"].astype(float) * stars["medflux"][:, None]  # from W m⁻² nm⁻¹
+    flux = 100 * spectra_of(stars)[0]  # from W m⁻² nm⁻¹
     for band in PAN_STARRS[:4]:  # y reaches beyond the spectra
         sample.know(band, -2.5 * np.log10(flux @ named_passband(band).weights(XP_WAVELENGTH_AA)), 0.005)
     sample.modulus_error += 30

@@ -61,7 +61,7 @@ EFFECTS = {
 }
 TESTED_APART = {"use_av", "grid_offsets", "n_draws", "summaries_only", "exhaustive", "poor_fit_p_value"}
 TESTED_APART |= {"reddening_map", "gaia_systematics", "interpolate"}
-TESTED_APART |= {"use_seismology", "use_density", "use_angular_diameter"}
+TESTED_APART |= {"use_seismology", "use_density", "use_angular_diameter", "use_xp"}
 
 
 def test_every_setting_has_a_test():

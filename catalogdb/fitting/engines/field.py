@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from catalogdb.base.arrow import float_column, float_columns
 from catalogdb.base.bands import known_bands
 from catalogdb.base.sky import unit_vectors
+from catalogdb.base.xp import SAME_PHOTONS, XP_FLUX
 from catalogdb.errors import CatalogError, suggest
 from catalogdb.fitter.constants import DEPARTURES, DERIVED, FIELD_QUANTITIES, LN_FLUX_PER_MAG, STATISTICS
 from catalogdb.fitter.field.fit import fit_stars
@@ -20,6 +21,7 @@ from catalogdb.fitter.field.problem import (
     Dust,
     Effort,
     Results,
+    Spectra,
     Stars,
 )
 from catalogdb.fitter.measurements import MEASUREMENTS
@@ -76,13 +78,18 @@ class FieldEngine:
     def fit(self, stars: pa.Table, seeds: np.ndarray) -> pa.Table:
         l, b = float_column(stars, "l"), float_column(stars, "b")
         blending = self._blending(stars)
+        spectra = self._spectra(stars, blending)
+        flux, error = self._fluxes(stars, blending[:, None])
+        flux[(spectra.row >= 0)[:, None] & np.isin(self.bands, SAME_PHOTONS)] = np.nan
         arrays = Stars(
             np.array(seeds, np.uint64),
             np.column_stack(unit_vectors(l, b)),
             self._total_av(l, b),
-            *self._fluxes(stars, blending[:, None]),
+            flux,
+            error,
             *self._measurements(stars, blending),
             self._proper_motions(stars),
+            spectra,
         )
         dust = self._dust(stars)
         models = self._models
@@ -91,7 +98,7 @@ class FieldEngine:
         results = fit_stars(arrays, models, self._priors, dust, self._effort)
 
         n_bands, n_constraints = arrays.n_bands(), arrays.n_constraints(self._priors)
-        is_detected = (arrays.flux >= DETECTION_SIGMA * arrays.flux_error).any(axis=1)
+        is_detected = (arrays.flux >= DETECTION_SIGMA * arrays.flux_error).any(axis=1) | (spectra.row >= 0)
         dimension_term = (n_bands - 3) / 2 * np.log(np.maximum(n_bands, 1)) if self.settings.dim_prior else 0
         summaries = self._summaries(results)
         best, draws = self._points(results)
@@ -152,6 +159,13 @@ class FieldEngine:
         share, doubt = np.array([BLENDED_BANDS.get(band, (0, 0)) for band in self.bands]).T
         flux *= 1 - blending * share
         return flux, np.hypot(error, np.hypot(LN_FLUX_PER_MAG * self.floors_mag, blending * doubt) * flux)
+
+    def _spectra(self, stars: pa.Table, blending: np.ndarray) -> Spectra:
+        if not self.settings.use_xp or XP_FLUX not in stars.column_names or stars[XP_FLUX].null_count == len(stars):
+            return Spectra.none(len(stars))
+        from catalogdb.fitting.engines.xp import observed_spectra
+
+        return observed_spectra(stars, blending, *self._tables.spectra)
 
     def _blending(self, stars: pa.Table) -> np.ndarray:
         return gaia_systematics.blending(stars) if self.settings.gaia_systematics else np.zeros(len(stars))

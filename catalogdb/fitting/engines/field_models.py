@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,12 +19,16 @@ from catalogdb.fitter.field.models import (
     band_layout,
     build_geometry,
     build_predictions,
+    build_spectra,
     sum_weights,
 )
 from catalogdb.fitter.measurements import PREDICTED
 from catalogdb.fitter.tree import Tree
 from catalogdb.models.field.grid import FieldGrid
 from catalogdb.storage.cache import cached_arrays
+
+if TYPE_CHECKING:
+    from catalogdb.fitter.xp.likelihood import Landmarks
 
 _REFERENCE_UM = (0.4, 2.5)  # the tree suits the bands from g to Ks, which nearly every catalog has
 _MOST_REFERENCE_BANDS = 12
@@ -69,6 +74,27 @@ class ModelTables:
             }
 
         return self._cached(["predictions", list(PREDICTED)], build)["table"]
+
+    @cached_property
+    def spectra(self) -> tuple[np.ndarray, "Landmarks"]:
+        """The models' XP spectra. They follow from the labels, so no grid holds them until a star has one."""
+        from catalogdb.fitter.xp.likelihood import Landmarks, usual_factor
+        from catalogdb.models.field.xp import SpectralModels
+        from catalogdb.models.stellar.xp import calibration_digest, load_xp_calibration
+
+        def build() -> dict[str, np.ndarray]:
+            labels, models = self._grid.labels(), SpectralModels()
+            if lacking := {"logt", "logg", "logl", "feh"} - labels.keys():
+                raise CatalogError(
+                    f"The stars have XP spectra, but the grid {self._grid.asset.name!r} has no {min(lacking)}. "
+                    "Use another grid, or set use_xp = false."
+                )
+            components, slopes = models.components(labels, self._slopes(CELL_LABELS))
+            table = build_spectra(self._arrangement(), components, slopes, usual_factor(load_xp_calibration()))
+            return {"table": table} | models.landmarks(labels)._asdict()
+
+        arrays = self._cached(["spectra", calibration_digest()], build)
+        return arrays["table"], Landmarks(*(arrays[name] for name in Landmarks._fields))
 
     def _arrangement(self) -> Arrangement:
         def build() -> dict[str, np.ndarray]:

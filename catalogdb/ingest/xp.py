@@ -1,0 +1,103 @@
+"""Reading the samples of XP spectra into their stored form."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from catalogdb.base.xp import XP_COLUMNS, XP_FLUX, XP_UNIT, samples
+from catalogdb.errors import CatalogError
+from catalogdb.fitter.xp.bands import WAVELENGTH_NM, ZERO_POINT
+from catalogdb.ingest.cells import is_list, numbers
+from catalogdb.ingest.rows import HUGE, Rows
+
+N_SAMPLES = len(WAVELENGTH_NM)
+SPECTRUM_TYPE = pa.list_(pa.float32())
+_PLAUSIBLE_MAG = (-2.0, 25.0)  # of the median flux
+_RP_SAMPLES, _RP_COLUMN = (WAVELENGTH_NM > 640) & (WAVELENGTH_NM < 900), "Gaia_RP_DR3_flux"
+_RP_ZERO_POINT = 1.3e-11  # W m⁻² nm⁻¹
+_MOST_MISMATCH = 3.0  # of the spectra with RP; a mistaken unit makes 10 or more
+
+
+def arrays_of(column: pa.Array) -> pa.LargeListArray:
+    """Lists as they are, and text such as "[1, 2]" or "(1 2)" as lists of words."""
+    if is_list(column.type):
+        return column.cast(pa.large_list(column.type.value_type))
+    text = pc.utf8_trim(column.cast(pa.string()), ' \t\r\n"[](){}')
+    words = pc.split_pattern_regex(pc.if_else(pc.equal(text, ""), None, text), r"\s*[,;]\s*|\s+")
+    return words.cast(pa.large_list(pa.string()))
+
+
+def of_length(lists: pa.LargeListArray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """(row, element), with NaN for whatever is no number and for the lists of other lengths; and every length."""
+    lengths = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
+    values = np.full((len(lists), size), np.nan)
+    values[lengths == size] = numbers(pc.list_flatten(lists.filter(lengths == size)))[0].reshape(-1, size)
+    return values, lengths
+
+
+def as_lists(values: np.ndarray) -> pa.Array:
+    """Stored spectra from (star, sample). A star without a sample has none."""
+    is_known = ~np.isnan(values).all(axis=1)
+    offsets = np.append(0, np.cumsum(is_known) * N_SAMPLES).astype(np.int32)
+    flat = pa.array(values[is_known].astype(np.float32).ravel(), from_pandas=True)
+    return pa.ListArray.from_arrays(offsets, flat, mask=pa.array(~is_known))
+
+
+def read_spectra(rows: Rows) -> dict[str, pa.Array]:
+    """A row whose spectrum has another sampling is set aside."""
+    columns = []
+    for name in XP_COLUMNS:
+        values, lengths = of_length(arrays_of(rows.batch[name]), N_SAMPLES)
+        is_odd = (lengths > 0) & (lengths != N_SAMPLES)
+        if is_odd.sum() > 1 and N_SAMPLES not in lengths:
+            raise CatalogError(
+                f"{rows.where(name)} has {lengths[is_odd][0]} values for a star. Give Gaia DR3's own {N_SAMPLES}, from "
+                "336 to 1,020 nm in steps of 2, which GaiaXPy makes by default."
+            )
+        rows.set_aside(f"{name} does not have {N_SAMPLES} values", "", is_odd)
+        values *= _to_stored_unit(rows, name)
+        columns.append(np.where(abs(values) < HUGE, values, np.nan))
+    flux, error = columns
+    is_unknown = np.isnan(flux) | ~(error > 0)
+    return {name: as_lists(np.where(is_unknown, np.nan, own)) for name, own in zip(XP_COLUMNS, columns, strict=True)}
+
+
+def key_inputs(stars: Mapping[str, pa.Array] | pa.RecordBatch) -> dict[str, np.ndarray]:
+    """For `star_keys`: 53 bits of a hash of each column's samples, as a number."""
+    inputs = {}
+    for name in XP_COLUMNS:
+        values = np.nan_to_num(samples(stars[name], N_SAMPLES)).astype("<f4") + np.float32(0)
+        inputs[name] = np.array([xxhash.xxh3_64_intdigest(row) >> 11 if row.any() else np.nan for row in values], float)
+    return inputs
+
+
+def check_spectrum_scale(stars: pa.RecordBatch, where: str) -> None:
+    """Refuse spectra that are plainly in another unit, by their brightness or by the stars' own RP."""
+    level = samples(stars[XP_FLUX], N_SAMPLES)[:, _RP_SAMPLES].mean(axis=1, dtype=float)
+    rp = numbers(stars[_RP_COLUMN])[0] if _RP_COLUMN in stars.schema.names else np.zeros(len(stars))
+    remedy = f"Give {' and '.join(XP_COLUMNS)} in {XP_UNIT}, and not normalized, or state their unit in the file."
+    if (level > 0).any():
+        typical = np.median(level[level > 0])
+        if not _PLAUSIBLE_MAG[0] < -2.5 * np.log10(typical / ZERO_POINT) < _PLAUSIBLE_MAG[1]:
+            raise CatalogError(f"{where}: the spectra's typical flux is {typical:.2g}, which no star has. {remedy}")
+    if (both := (level > 0) & (rp > 0)).sum() > 2:
+        ratio = np.median(level[both] / rp[both]) / _RP_ZERO_POINT
+        if not 1 / _MOST_MISMATCH < ratio < _MOST_MISMATCH:
+            raise CatalogError(f"{where}: the spectra hold {ratio:.2g} times the light of the stars' RP. {remedy}")
+
+
+def _to_stored_unit(rows: Rows, name: str) -> float:
+    if not (stated := rows.source.units.get(name) or rows.source.units.get(XP_FLUX)):
+        return 1.0
+    from astropy import units
+
+    for style in ("generic", "cds", "vounit"):
+        with warnings.catch_warnings(action="ignore"):
+            unit = units.Unit(stated.replace("'", ""), format=style, parse_strict="silent")
+        if unit.is_equivalent(XP_UNIT):
+            return unit.to(XP_UNIT)
+    raise CatalogError(f"{rows.where(name)} is in {stated}. Give spectra as a flux per wavelength, such as {XP_UNIT}.")

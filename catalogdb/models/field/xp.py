@@ -1,0 +1,128 @@
+"""The XP spectra of a grid's models. They follow from the labels, by the built-in atmospheres and their corrections."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from catalogdb.fitter.constants import CELL_LABELS, LN_FLUX_PER_MAG
+from catalogdb.fitter.field.problem import N_COMPONENTS
+from catalogdb.fitter.lanes import WIDTH
+from catalogdb.fitter.physics.cells import limited
+from catalogdb.fitter.physics.evolution import Tracks
+from catalogdb.fitter.physics.field_sampling import MAIN_SEQUENCE_EEPS
+from catalogdb.fitter.physics.stars import Stars
+from catalogdb.fitter.xp.calibration import corrected_magnitudes, ignorance, kind_shares, labelled_stars
+from catalogdb.fitter.xp.lattice import Lattice
+from catalogdb.fitter.xp.likelihood import Landmarks
+from catalogdb.models.stellar.bundled import load_calibration
+from catalogdb.models.stellar.xp import builtin_physics, load_xp_calibration
+
+Labels = Mapping[str, np.ndarray]
+
+_SURFACE = ("logt", "logg", "feh")
+_SURFACE_AXES = np.linspace(3.35, 4.85, 251), np.linspace(-1, 6, 29), np.linspace(-3, 0.5, 29)
+_COMPANION_AXES = (
+    np.linspace(-3, 0.5, 15),
+    np.linspace(-1, 1.7, 136),
+    np.linspace(6, 10.16, 209),
+)  # logs of mass and age
+_LANDMARK_STEPS = np.array([0.0125, 0.6, 0.4])  # in _SURFACE
+_MODELS_AT_ONCE = 8192
+_LN_10 = np.log(10)
+
+
+class SpectralModels:
+    def __init__(self) -> None:
+        self.physics, self.calibration = builtin_physics(), load_xp_calibration()
+
+    def components(self, labels: Labels, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(model, component) and (model, component, axis), given the slopes of CELL_LABELS."""
+        projection = self.calibration.projection.astype(np.float32)
+        components = np.empty((len(slopes), N_COMPONENTS), np.float32)
+        own_slopes = np.empty((*components.shape, slopes.shape[-1]), np.float32)
+        ratios = np.unique(labels.get("smf", 0))
+        for start in range(0, len(slopes), _MODELS_AT_ONCE):
+            rows = slice(start, start + _MODELS_AT_ONCE)
+            magnitudes, changes = self.magnitudes(
+                {name: own[rows] for name, own in labels.items()}, slopes[rows], ratios
+            )
+            components[rows], own_slopes[rows] = magnitudes @ projection.T, projection @ changes
+        return components, own_slopes
+
+    def magnitudes(self, labels: Labels, slopes: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bands at 1 kpc, with any companion, and their slopes. `ratios` are all the grid's mass ratios."""
+        names = (*_SURFACE, "logl")
+        own = slopes[:, [CELL_LABELS.index(name) for name in names]]
+        magnitudes, changes = self._light(np.column_stack([labels[name] for name in names]), own)
+        if len(pairs := np.flatnonzero(labels["smf"] if {"smf", "mini", "loga"} <= labels.keys() else 0)):
+            primaries = {name: values[pairs] for name, values in labels.items()}
+            other, other_changes = self._light(*self._companions(primaries, slopes[pairs], ratios))
+            ratio = np.exp(np.float32(LN_FLUX_PER_MAG) * (magnitudes[pairs] - other))
+            magnitudes[pairs] -= np.log1p(ratio) / LN_FLUX_PER_MAG
+            changes[pairs] += (other_changes - changes[pairs]) * (ratio / (1 + ratio))[..., None]
+        return magnitudes, changes
+
+    def landmarks(self, labels: Labels) -> Landmarks:
+        surface = np.column_stack([labels[name] for name in _SURFACE])
+        cells = np.floor(surface / _LANDMARK_STEPS + 100) @ [1e6, 1e3, 1]
+        _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        centres = np.column_stack([np.bincount(cell, own) / counts for own in surface.T])
+        centres = np.pad(centres, ((0, -len(centres) % WIDTH), (0, 0)), "edge")
+        magnitudes, steps = self._surfaces.at(centres, np.tile(np.diag(_LANDMARK_STEPS), (len(centres), 1, 1)))
+        stars, projection = labelled_stars(*centres.T), self.calibration.projection
+        amounts = np.hstack([kind_shares(stars), kind_shares(stars) * ignorance(self.calibration, stars)[:, None]])
+        arrays = projection @ magnitudes.T, (projection @ steps).mT, amounts
+        return Landmarks(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    def _light(self, labels: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of single stars, from _SURFACE and log L."""
+        magnitudes, changes = self._surfaces.at(labels[:, :3], slopes[:, :3])
+        magnitudes -= 2.5 * labels[:, 3:]
+        changes -= 2.5 * slopes[:, 3:]
+        return magnitudes, changes
+
+    def _companions(self, primaries: Labels, slopes: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The arguments of `_light`, for the stars that share these primaries' ages and metallicities."""
+        mini, feh, loga, smf = (primaries[name] for name in ("mini", "feh", "loga", "smf"))
+        by_mass, by_feh, by_age = (slopes[:, CELL_LABELS.index(name)] for name in ("mini", "feh", "age_gyr"))
+        by_mass = by_mass / mini[:, None]
+        by_mass[:, -1:] = self._ratio_steps(primaries, ratios)[:, None]  # a cell's last axis, if it has any
+        by_age = (by_age / 10 ** (loga[:, None] - 9)).clip(-2, 2)
+        points = np.column_stack([feh, np.log10(mini * smf), loga])
+        return self._dwarfs.at(points, np.stack([by_feh, by_mass / _LN_10, by_age / _LN_10], axis=1))
+
+    def _ratio_steps(self, primaries: Labels, ratios: np.ndarray) -> np.ndarray:
+        """The change of ln(mass ratio) that brightens each cell as `cells.Layer` does, between its neighbours."""
+
+        def light(smf: np.ndarray) -> np.ndarray:
+            points = np.column_stack(
+                [primaries["feh"], np.log10(primaries["mini"] * smf.clip(1e-3)), primaries["loga"]]
+            )
+            logl = self._dwarfs.at(points, np.zeros((*points.shape, 0)))[0][:, -1]
+            return np.log1p(10.0 ** (logl - primaries["logl"]) * (smf > 0))
+
+        smf = primaries["smf"]
+        index, own = np.searchsorted(ratios, smf), light(smf)
+        before, after = (light(ratios[(index + step).clip(0, len(ratios) - 1)]) - own for step in (-1, 1))
+        change = limited(-before, np.where(smf < ratios[-1], after, np.nan))
+        return (change * 0.01 / np.maximum(own - light(0.99 * smf), 1e-9)).clip(0, 1)
+
+    @cached_property
+    def _surfaces(self) -> Lattice:
+        def magnitudes(*labels: np.ndarray) -> np.ndarray:
+            return corrected_magnitudes(self.calibration, self.physics.atmospheres, labelled_stars(*labels))
+
+        return Lattice.of(magnitudes, *_SURFACE_AXES)
+
+    @cached_property
+    def _dwarfs(self) -> Lattice:
+        tracks, (fehs, log_masses, logas) = self.physics.evolution, _COMPANION_AXES
+        assert isinstance(tracks, Tracks)
+        layers = []
+        for feh in fehs:
+            has_track, curves = tracks.at_feh(feh).between_eeps(0, MAIN_SEQUENCE_EEPS[1]).curves(10**log_masses)
+            curve = (np.cumsum(has_track) - 1).clip(0)
+            layers.append(curves.at_age(np.repeat(curve, len(logas)), np.tile(logas, len(curve))))
+        stars = load_calibration().temperature(Stars.concatenate(layers))
+        return Lattice(_COMPANION_AXES, np.column_stack([stars[name] for name in (*_SURFACE, "logl")]).astype("f4"))
