@@ -4,7 +4,7 @@
     python -m scripts.cross_validate ../shared/data docs/accuracy.png
 
 Each figure is the median of fit − truth over the stars that are `ok`, ± 1.4826 times its median absolute deviation.
-After it comes the share of truths in the 68% interval, once that is widened by the truth's own error.
+After it come the shares of truths in the 68% and 95% intervals, once those are widened by the truth's own error.
 """
 
 import sys
@@ -30,7 +30,7 @@ PANELS = [
 ]
 FRACTIONAL = {"radius", "distance"}
 FITS = """
-    SELECT source_id, s.ra, s.dec, status, COLUMNS('^true_|^cluster$|_p(16|50|84)$')
+    SELECT source_id, s.ra, s.dec, status, COLUMNS('^true_|^cluster$|_p(025|16|50|84|975)$')
     FROM stars s JOIN fits USING (release, source_id) WHERE release = $name AND config = $config ORDER BY source_id
 """
 
@@ -46,12 +46,15 @@ def miss(stars: Columns, quantity: str) -> str:
     if not known.any():
         return ""
     truth, error = (stars[f"true_{quantity}{end}"][known] for end in ("", "_error"))
-    low, median, high = (stars[f"{quantity}_{level}"][known] for level in ("p16", "p50", "p84"))
-    covered = abs(median - truth) <= np.hypot(np.where(median > truth, median - low, high - median), error)
+    median, covered = stars[f"{quantity}_p50"][known], []
+    for levels, sigmas in ((("p16", "p84"), 1), (("p025", "p975"), 1.96)):
+        low, high = (stars[f"{quantity}_{level}"][known] for level in levels)
+        reach = np.hypot(np.where(median > truth, median - low, high - median), sigmas * error)
+        covered.append(f"{np.mean(abs(median - truth) <= reach):.0%}")
     misses = (median - truth) / (truth if quantity in FRACTIONAL else 1)
     bias, form = np.median(misses), FORMATS[quantity]
     scatter = 1.4826 * np.median(np.abs(misses - bias))
-    return f"{bias:+{form}} ± {scatter:{form}} ({covered.mean():.0%})".replace("-", "−")
+    return f"{bias:+{form}} ± {scatter:{form}} ({', '.join(covered)})".replace("-", "−")
 
 
 def draw(samples: dict[str, Columns], picture: Path) -> None:

@@ -5,6 +5,7 @@ from astropy import units as u
 from astropy.coordinates import SkyCoord
 from scipy import integrate, stats
 
+from catalogdb.fitter.field import dust_prior
 from catalogdb.fitter.reddening import reddened_magnitudes
 from catalogdb.models.dust.reddening import bundled_av
 from catalogdb.models.field.grid import FieldGridWriter
@@ -142,19 +143,22 @@ def galactic_dust(l, b, modulus, av, av_range):
     path = np.geomspace(1e-3, 60, 4000)
     x, y, z = galactocentric(l, b, path)
     bubble = 0.05 + 0.95 / (1 + np.exp(-(path - 0.11) / 0.02))
-    density = 1.35 * np.exp(-abs(z - 0.025) / 0.2 - (np.maximum(np.hypot(x, y), 4) - 8.2) / 3) * bubble
+    sin_b, cos_b = np.sin(np.radians(b)), np.cos(np.radians(b))
+    waves = [cos_b**order * wave(order * np.radians(l)) for order in (1, 2) for wave in (np.cos, np.sin)]
+    terms = np.append(waves, np.append(1, waves) * sin_b / np.hypot(sin_b, 0.05)) * np.exp(-((sin_b / 0.35) ** 2))
+    layer = dust_prior.MEAN_LAYER
+    height = layer.height_kpc * np.exp(terms @ dust_prior.HEIGHT_PATTERN)
+    density = layer.av_per_kpc * np.exp(terms[:4] @ dust_prior.DENSITY_PATTERN) * bubble
+    density *= np.exp(-abs(z - 0.025) / height - (np.maximum(np.hypot(x, y), 4) - 8.2) / 3)
     column = integrate.cumulative_trapezoid(density, path, initial=0)
     disk, bubble = (np.interp(10 ** (modulus / 5), path, values)[:, None] for values in (column, bubble))
-    fraction, in_plane = disk / column[-1], np.exp(-((np.sin(np.radians(b)) / 0.17) ** 2))
-    weight = 0.8 * in_plane * (1 - fraction)
+    fraction, in_plane = disk / column[-1], np.exp(-((sin_b / layer.plane_sin_b) ** 2))
     total = 1.03 * bundled_av()(np.array([l]), np.array([b]))[0]
-    mean = disk**weight * (total * fraction) ** (1 - weight)
-    least = 0.02 / np.hypot(1, 0.06 / 10 ** (modulus[:, None] / 5))
-    spread = np.hypot(
-        least, mean * (0.16 + 0.34 * np.maximum(1 - fraction, max(in_plane, 1 / (1 + (1.5 / total) ** 2))))
-    )
+    mean = total * fraction * min((column[-1] / total) ** in_plane, np.e) ** (1 - fraction)
+    least, behind = 0.02 / np.hypot(1, 0.06 / 10 ** (modulus[:, None] / 5)), total * (1 - fraction)
+    spread = np.sqrt(least**2 + (layer.map_error * mean) ** 2 + layer.cloud_av * bubble * mean * behind / (1 + behind))
     core, tail = stats.truncnorm(-mean / spread, np.inf, mean, spread), stats.lomax(1, scale=mean + 0.5)
-    tail_share = bubble * (0.05 + 0.2 * mean) / (1 + mean)
+    tail_share = 0.05 * bubble
     mass = np.diff((1 - tail_share) * core.cdf(av_range) + tail_share * tail.cdf(av_range))
     return ((1 - tail_share) * core.pdf(av) + tail_share * tail.pdf(av)) / mass
 

@@ -1,13 +1,15 @@
 """The prior on A_V along a sightline: a stored map where that is reliable, and elsewhere the Galaxy's, or uniform.
 
-The Galaxy's prior spreads the dust of a 2D map along the sightline as a smooth disk would. Its core is a normal. Its
-tail falls only as 1 / (A_V + scale)², since a 2D map misses small clouds and young stars bring dust of their own.
+The Galaxy's prior spreads the dust of a 2D map along the sightline as a disk of clouds would. Its core is a normal,
+cut at zero, and so skewed wherever the nearest cloud may lie either in front of the star or behind it. Its tail falls
+only as 1 / (A_V + scale)², since a 2D map misses small clouds and young stars bring dust of their own.
 
 Each entry of `Sightline.dust` is first (mean, spread, the tail's share, 0). `normalize` makes that (mean, spread, ln of
 the core's peak, the tail's amplitude), both relative to a uniform prior.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,19 +34,31 @@ from catalogdb.fitter.lanes import (
     where,
 )
 
-# The dust disk thickens no further inside the bar. Its height and its A_V per kpc at the Sun were chosen with the
-# Kepler giants and open clusters that docs/accuracy.md does not set aside. The rest are round figures.
-_HEIGHT_KPC, _LENGTH_KPC, _INNER_RADIUS_KPC, _AV_PER_KPC = 0.2, 3.0, 4.0, 1.35
-_BUBBLE_RADIUS_KPC, _BUBBLE_WALL_KPC, _BUBBLE_DENSITY = 0.11, 0.02, 0.05
+
+class Layer(NamedTuple):
+    """The dust toward one direction."""
+
+    height_kpc: float
+    av_per_kpc: float  # in the plane at the Sun's radius, but for the Local Bubble
+    plane_sin_b: float  # within it, a map mostly shows dust behind the star, so the disk's own column takes over
+    map_error: float  # as a share of the mean
+    cloud_av: float  # of one cloud on a dusty sightline. How many lie in front of a star is a matter of chance
+
+
+# Fitted by scripts/calibrate_dust.py: the mean over directions, and how ln of the first two follows `patterns`.
+MEAN_LAYER = Layer(0.139, 1.192, 0.055, 0.227, 0.316)
+HEIGHT_PATTERN = (-0.46, -0.43, -0.84, 0.56, 0.27, -0.38, 0.02, -0.08, 0.19)
+DENSITY_PATTERN = (-0.02, 0.53, 0.19, 0.01)
+
 # Maps measure reddening, and quote A_V for R_V = 3.1. With the models' dust curve, the same g − i takes this much more.
 _AV_PER_MAP_AV = 1.03
-# In the plane, a map mostly shows dust that lies behind the star, so the disk's own A_V gets up to this weight.
-_PLANE_SIN_B, _MOST_DISK_WEIGHT = 0.17, 0.8
-# The core's spread is the least and a share of the mean, in quadrature. The share is SFD's own error, or more in the
-# dust, in the plane, and toward clouds, where Planck's map at 14′ departs from itself at 55′ by 26% at A_V = 1.8.
-_LEAST_SPREAD_MAG, _MAP_ERROR, _CLUMPY_ERROR, _CLOUD_AV = 0.02, 0.16, 0.5, 1.5
+# Round figures. The disk thickens no further inside the bar.
+_LENGTH_KPC, _INNER_RADIUS_KPC = 3.0, 4.0
+_BUBBLE_RADIUS_KPC, _BUBBLE_WALL_KPC, _BUBBLE_DENSITY = 0.11, 0.02, 0.05
+_LEAST_SPREAD_MAG = 0.02
 _CLEAR_KPC = 0.06  # within this distance there is hardly any dust, and the least spread shrinks too
-_TAIL_SHARES = (0.05, 0.2)  # of clear sightlines and of dusty ones
+_MIDPLANE_SIN_B, _PATTERN_SIN_B = 0.05, 0.35  # where north gives way to south, and where the patterns fade
+_TAIL_SHARE = 0.05
 TAIL_SCALE_MAG = 0.5  # the tail's scale is this plus the mean
 
 # The column of dust is summed in cells from 1 pc to 60 kpc, whatever the limits of the fit.
@@ -63,12 +77,12 @@ def _bubble(distance: Lanes) -> Lanes:
 
 
 @inline
-def _sum_column(column: np.ndarray, direction: Vector) -> float:
+def _sum_column(column: np.ndarray, direction: Vector, height_kpc: float) -> float:
     for first in range(0, _N_CELLS, WIDTH):
         distance = distance_at(_FIRST_MODULUS + _CELL_MAG * (count_from(first) + 0.5))
         x, y, z = position_at(direction, distance)
         outward = larger(sqrt(x * x + y * y), _INNER_RADIUS_KPC) - SUN_RADIUS_KPC
-        density = exp(-abs(z - SUN_HEIGHT_KPC) / _HEIGHT_KPC - outward / _LENGTH_KPC) * _bubble(distance)
+        density = exp(-abs(z - SUN_HEIGHT_KPC) / height_kpc - outward / _LENGTH_KPC) * _bubble(distance)
         scatter(column, first, (density * distance, splat(0), splat(0), splat(0)))
     passed = 0.0
     for cell in range(_N_CELLS):
@@ -78,23 +92,48 @@ def _sum_column(column: np.ndarray, direction: Vector) -> float:
 
 
 @entry_step
+def patterns(direction: Vector) -> tuple[float, ...]:
+    """The first two harmonics of longitude, the side of the plane, and their products. High up, all dust is local."""
+    x, y, z = direction
+    fade, side = math.exp(-((z / _PATTERN_SIN_B) ** 2)), z / math.hypot(z, _MIDPLANE_SIN_B)
+    cos, sin, cos2, sin2 = fade * x, fade * y, fade * (x * x - y * y), fade * 2 * x * y
+    return cos, sin, cos2, sin2, side * fade, side * cos, side * sin, side * cos2, side * sin2
+
+
+@inline
+def _varied(mean: float, coefficients: tuple[float, ...], terms: tuple[float, ...]) -> float:
+    exponent = 0.0
+    for index in range(len(coefficients)):
+        exponent += coefficients[index] * terms[index]
+    return mean * math.exp(exponent)
+
+
+@entry_step
 def tabulate_galactic_dust(sightline: Sightline, column: np.ndarray, direction: Vector, total_av: float) -> None:
+    terms = patterns(direction)
+    height_kpc = _varied(MEAN_LAYER.height_kpc, HEIGHT_PATTERN, terms)
+    av_per_kpc = _varied(MEAN_LAYER.av_per_kpc, DENSITY_PATTERN, terms)
+    tabulate_layer(sightline, column, direction, total_av, Layer(height_kpc, av_per_kpc, *MEAN_LAYER[2:]))
+
+
+@entry_step
+def tabulate_layer(sightline: Sightline, column: np.ndarray, direction: Vector, total_av: float, layer: Layer) -> None:
     total_av *= _AV_PER_MAP_AV
-    per_dust = 1 / _sum_column(column, direction)
-    log_disk_over_map = math.log(_AV_PER_KPC * _CELL_MAG * LN_DISTANCE_PER_MAG / per_dust / max(total_av, 1e-3))
-    in_plane = math.exp(-((direction[2] / _PLANE_SIN_B) ** 2))
-    clumpiness = max(in_plane, total_av**2 / (total_av**2 + _CLOUD_AV**2))
+    per_dust = 1 / _sum_column(column, direction, layer.height_kpc)
+    disk_av = layer.av_per_kpc * _CELL_MAG * LN_DISTANCE_PER_MAG / per_dust
+    # Beyond 1, the mean would fall with distance.
+    toward_disk = min(math.exp(-((direction[2] / layer.plane_sin_b) ** 2)) * math.log(disk_av / max(total_av, 1e-3)), 1)
     for entry in range(0, len(sightline.dust), WIDTH):
         modulus = moduli_from(sightline, entry)
         place = clamp((modulus - _FIRST_MODULUS) * (1 / _CELL_MAG), 0, _N_CELLS - 0.001)
         within, before, _, _ = gather(column, floor(place), 0)
         fraction = (before + within * (place - floor(place))) * per_dust
-        mean = total_av * fraction * exp(_MOST_DISK_WEIGHT * in_plane * (1 - fraction) * log_disk_over_map)
-        error = _MAP_ERROR + (_CLUMPY_ERROR - _MAP_ERROR) * larger(1 - fraction, clumpiness)
+        mean, behind = total_av * fraction * exp(toward_disk * (1 - fraction)), total_av * (1 - fraction)
         distance = distance_at(modulus)
-        spread = sqrt(_LEAST_SPREAD_MAG**2 / (1 + square(_CLEAR_KPC / distance)) + square(error * mean))
-        tail_share = (_TAIL_SHARES[0] + _TAIL_SHARES[1] * mean) / (1 + mean) * _bubble(distance)
-        scatter(sightline.dust, entry, (mean, spread, tail_share, splat(0)))
+        bubble = _bubble(distance)
+        variance = _LEAST_SPREAD_MAG**2 / (1 + square(_CLEAR_KPC / distance)) + square(layer.map_error * mean)
+        variance += layer.cloud_av * mean * behind / (1 + behind) * bubble
+        scatter(sightline.dust, entry, (mean, sqrt(variance), _TAIL_SHARE * bubble, splat(0)))
 
 
 @step

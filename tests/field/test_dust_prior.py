@@ -56,3 +56,13 @@ def test_a_finer_map_scales_it(toy, tmp_path):
     star = toy.star(av=1.3, signal=8, distance=3.0)
     [bundled], [scaled] = toy.fit([star]), toy.fit([star], reddening_map="finer")
     assert bundled["av_p50"] < 0.8 < 1.1 < scaled["av_p50"] < 1.6
+
+
+def test_a_star_among_the_clouds_may_be_in_front_of_them_or_behind():
+    """Toward Taurus, whose clouds lie at 0.13 to 0.16 kpc."""
+    total_av = bundled_av()(np.array([172.0]), np.array([-15.0]))[0]
+    near, among, far = galactic_dust(172, -15, 5 * np.log10([0.04, 0.16, 1.0]), AV, (0, 20)).cumsum(axis=1) * AV[1]
+    assert np.interp(0.975, near, AV) < 0.1
+    low, high = np.interp([0.025, 0.975], among, AV)
+    assert low < 0.15 * total_av and high > 0.75 * total_av
+    assert np.interp(0.5, far, AV) == pytest.approx(total_av, rel=0.1)
