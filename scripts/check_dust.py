@@ -9,6 +9,7 @@ After it come the shares of truths in the 68% and 95% intervals, once those are 
 
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def clusters(db: Database, data: Path) -> None:
     stars = only(stars, is_set_aside(stars["cluster"], ONE_IN))
     age_myr = 10 ** (stars["true_loga"] - 6)
     print(f"| Clusters of age (Myr) | Clusters | A_V |\n| any | {len(set(stars['cluster']))} | {miss(stars, 'av')} |")
-    for youngest, oldest in zip(CLUSTER_AGES_MYR, CLUSTER_AGES_MYR[1:], strict=False):
+    for youngest, oldest in pairwise(CLUSTER_AGES_MYR):
         own = only(stars, (age_myr >= youngest) & (age_myr < oldest))
         print(f"| {youngest} to {oldest} | {len(set(own['cluster']))} | {miss(own, 'av')} |")
 

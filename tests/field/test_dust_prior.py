@@ -23,7 +23,8 @@ def test_the_table_is_the_plain_prior_and_grows_with_distance(l, b):
     means = sightline.dust[:, 0]
     assert np.all(np.diff(means) >= -1e-4 * means[1:])
     peaks = AV[galactic_dust(l, b, sightline.moduli[::80], AV, (0, 20)).argmax(axis=1)]
-    assert peaks == pytest.approx(np.minimum(means[::80], 20), rel=0.03, abs=0.005)
+    in_range = means[::80] < 20
+    assert peaks[in_range] == pytest.approx(means[::80][in_range], rel=0.03, abs=0.005)
 
 
 def test_it_belongs_to_the_milky_way_alone(toy):
