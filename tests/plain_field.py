@@ -142,7 +142,7 @@ def galactic_dust(l, b, modulus, av, av_range):
     """The density (modulus, av) of the Galaxy's dust prior."""
     path = np.geomspace(1e-3, 60, 4000)
     x, y, z = galactocentric(l, b, path)
-    bubble = 0.05 + 0.95 / (1 + np.exp(-(path - 0.11) / 0.02))
+    bubble = 0.02 + 0.98 / (1 + np.exp(-(path - 0.11) / 0.015))
     sin_b, cos_b = np.sin(np.radians(b)), np.cos(np.radians(b))
     waves = [cos_b**order * wave(order * np.radians(l)) for order in (1, 2) for wave in (np.cos, np.sin)]
     terms = np.append(waves, np.append(1, waves) * sin_b / np.hypot(sin_b, 0.05)) * np.exp(-((sin_b / 0.35) ** 2))
@@ -158,7 +158,7 @@ def galactic_dust(l, b, modulus, av, av_range):
     least, behind = 0.02 / np.hypot(1, 0.06 / 10 ** (modulus[:, None] / 5)), total * (1 - fraction)
     spread = np.sqrt(least**2 + (layer.map_error * mean) ** 2 + layer.cloud_av * bubble * mean * behind / (1 + behind))
     core, tail = stats.truncnorm(-mean / spread, np.inf, mean, spread), stats.lomax(1, scale=mean + 0.5)
-    tail_share = 0.05 * bubble
+    tail_share = 0.05 * bubble * (modulus[:, None] > 5 * np.log10(0.06))
     mass = np.diff((1 - tail_share) * core.cdf(av_range) + tail_share * tail.cdf(av_range))
     return ((1 - tail_share) * core.pdf(av) + tail_share * tail.pdf(av)) / mass
 

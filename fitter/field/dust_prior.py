@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from catalogdb.fitter.field.galaxy import SUN_HEIGHT_KPC, SUN_RADIUS_KPC, position_at
-from catalogdb.fitter.field.gaussian import Range
+from catalogdb.fitter.field.gaussian import Point, Range
 from catalogdb.fitter.field.kinematics import Vector
 from catalogdb.fitter.field.problem import Dust, Priors
 from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, STEP, Quad, Sightline, distance_at, moduli_from
@@ -54,11 +54,12 @@ DENSITY_PATTERN = (-0.02, 0.53, 0.19, 0.01)
 _AV_PER_MAP_AV = 1.03
 # Round figures. The disk thickens no further inside the bar.
 _LENGTH_KPC, _INNER_RADIUS_KPC = 3.0, 4.0
-_BUBBLE_RADIUS_KPC, _BUBBLE_WALL_KPC, _BUBBLE_DENSITY = 0.11, 0.02, 0.05
+_BUBBLE_RADIUS_KPC, _BUBBLE_WALL_KPC, _BUBBLE_DENSITY = 0.11, 0.015, 0.02
 _LEAST_SPREAD_MAG = 0.02
 _CLEAR_KPC = 0.06  # within this distance there is hardly any dust, and the least spread shrinks too
 _MIDPLANE_SIN_B, _PATTERN_SIN_B = 0.05, 0.35  # where north gives way to south, and where the patterns fade
 _TAIL_SHARE = 0.05
+_CLOUDLESS_KPC, _CLOUDLESS_AV = 0.06, 0.02  # no cloud is nearer, so no tail lets dust explain what no model does
 TAIL_SCALE_MAG = 0.5  # the tail's scale is this plus the mean
 
 # The column of dust is summed in cells from 1 pc to 60 kpc, whatever the limits of the fit.
@@ -133,7 +134,17 @@ def tabulate_layer(sightline: Sightline, column: np.ndarray, direction: Vector, 
         bubble = _bubble(distance)
         variance = _LEAST_SPREAD_MAG**2 / (1 + square(_CLEAR_KPC / distance)) + square(layer.map_error * mean)
         variance += layer.cloud_av * mean * behind / (1 + behind) * bubble
-        scatter(sightline.dust, entry, (mean, sqrt(variance), _TAIL_SHARE * bubble, splat(0)))
+        tail_share = where(distance > _CLOUDLESS_KPC, _TAIL_SHARE * bubble, 0)
+        scatter(sightline.dust, entry, (mean, sqrt(variance), tail_share, splat(0)))
+
+
+@inline
+def most_av(priors: Priors, point: Point) -> Lanes:
+    """The A_V up to which a point may be moved in search of a better fit."""
+    if not priors.has_galactic_dust:
+        return splat(priors.av_range[1])
+    is_cloudless = distance_at(point.modulus) < _CLOUDLESS_KPC
+    return where(is_cloudless, larger(point.av, min(_CLOUDLESS_AV, priors.av_range[1])), priors.av_range[1])
 
 
 @step

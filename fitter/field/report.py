@@ -15,6 +15,7 @@ from catalogdb.fitter.constants import (
 )
 from catalogdb.fitter.field.approximation import widened, with_measurement, with_parallax
 from catalogdb.fitter.field.departures import LOGL
+from catalogdb.fitter.field.dust_prior import most_av
 from catalogdb.fitter.field.gaussian import AV, MODULUS, Point, choose, pinned
 from catalogdb.fitter.field.integrate import Points
 from catalogdb.fitter.field.models import MODEL_ID, Models, Spot, aged, shift
@@ -186,7 +187,7 @@ def polish_best(star: Star, models: Models, priors: Priors, points: Points, coun
     gaussian = with_parallax(gaussian, star.parallax, splat(0))[0]
     gaussian = with_measurement(gaussian, MODULUS, star.modulus, splat(0))[0]
     gaussian = with_measurement(gaussian, AV, star.av, splat(0))[0]
-    optimum = pinned(gaussian, AV, clamp(gaussian.mean.av, priors.av_range[0], priors.av_range[1])).mean
+    optimum = pinned(gaussian, AV, clamp(gaussian.mean.av, priors.av_range[0], most_av(priors, point))).mean
     optimum = Point(
         clamp(optimum.modulus, priors.modulus_range[0], priors.modulus_range[1]),
         clamp(optimum.av, priors.av_range[0], priors.av_range[1]),

@@ -14,10 +14,11 @@ from catalogdb.fitter.physics.photometry import NO_DUST, library_fluxes
 from catalogdb.fitter.physics.stars import Resolution, Stars
 from catalogdb.models.field.recipe import FieldRecipe
 from catalogdb.models.stellar.calibrated import calibrated
+from catalogdb.models.stellar.ultracool import with_ultracool
 from scripts.calibration.sample import BANDS, MEASURED, N_BANDS
 
 FEH = np.concatenate([np.arange(-2.5, -0.75, 0.1), np.arange(-0.7, 0.51, 0.05)])
-MASSES = np.concatenate([np.geomspace(0.1, 0.7, 140)[:-1], np.geomspace(0.7, 3.5, 160)])
+MASSES = np.unique([*np.geomspace(0.07, 0.1, 60), *np.geomspace(0.1, 0.7, 140), *np.geomspace(0.7, 3.5, 160)])
 MASS_RATIO_SHARES = {0.5: 0.25, 0.7: 0.15, 0.85: 0.12, 0.96: 0.1}  # of binaries; the other companions are too faint
 LATTICE = Lattice(MASSES, np.array([*MASS_RATIO_SHARES]), (1, 808), (7.7, 10.14), Resolution(0.1, 1.5, 1.5))
 RV, TYPICAL_AV = 3.32, 0.3
@@ -28,7 +29,7 @@ class Models:
 
     def __init__(self, start: Calibration) -> None:
         self.recipe = FieldRecipe(bands=BANDS, atmospheres=("phoenix",))
-        self.physics = self.recipe.load()
+        self.physics = with_ultracool(self.recipe.load())
         tracks = calibrated(self.physics, start, self.recipe.tracks).evolution
         cells = [cells for feh in FEH for cells in sample(tracks, feh, LATTICE)]
         self.primaries = Stars.concatenate([one.primaries for one in cells])
@@ -73,9 +74,10 @@ class Models:
     def design(self, uncorrected: Stars) -> np.ndarray:
         """(star, MEASURED, parameter): the derivatives by the terms of the temperature and of the spectrum."""
         temperature, spectrum = self.calibration.temperature, self.calibration.spectrum
-        stars, (library,) = temperature(uncorrected), self.atmospheres.libraries
-        wavelength = library.wavelength_aa
-        shapes, spread = library.interpolate(library.shapes, stars), spectrum.spread(wavelength)
+        stars, libraries = temperature(uncorrected), self.atmospheres.libraries
+        wavelength = libraries[0].wavelength_aa  # they all have the same
+        shapes = self.atmospheres.mix(stars)(np.vstack([library.shapes for library in libraries])).clip(1e-30)
+        spread = spectrum.spread(wavelength)
         weights = [*(band.weights(wavelength) for band in self.physics.passbands), np.gradient(wavelength)]
         shares = np.stack([shapes @ (spread * weight).T / (shapes @ weight)[:, None] for weight in weights], axis=1)
         dimming = np.zeros((len(stars), len(MEASURED), len(spread)))

@@ -31,15 +31,24 @@ def term(stars: Any, profile: tuple[Sequence[float], Sequence[float]], sizes: di
     return Term(stars, feh, strength, np.array([*sizes, last_k], float), np.array([*sizes.values()]))
 
 
+# Dust forms in the atmospheres of the coolest dwarfs, and the models miss much of its effect.
+M_DWARF_PRIORS_MAG = {2000: 0.3, 2300: 0.25, 2600: 0.18, 2900: 0.12, 3300: 0.1, 3800: 0.06}
 TEMPERATURE_PRIORS_DEX = (
-    term("dwarfs", METAL_RICH, {2900: 0.02, 3200: 0.02, 3500: 0.02, 3900: 0.02, 4400: 0.02, 5100: 0.01}, 5800),
+    term(
+        "dwarfs",
+        METAL_RICH,
+        dict.fromkeys((2200, 2600, 2900, 3200, 3500, 3900, 4400), 0.02) | {5100: 0.01},
+        5800,
+    ),
     term("dwarfs", SLOPE, {3600: 0.01}, 6500),
     term("giants", METAL_RICH, {4500: 0.01, 5000: 0.01}, 6000),
     term("giants", SLOPE, {4800: 0.02}, 6000),
     term("giants", METAL_POOR, {4400: 0.01, 5200: 0.01}, 6500),
 )
 SPECTRUM_PRIORS_MAG = (
-    term("dwarfs", METAL_RICH, {2900: 0.12, 3300: 0.1, 3800: 0.06, 4400: 0.04, 5200: 0.02, 6200: 0.015}, 8000),
+    term(
+        "dwarfs", METAL_RICH, M_DWARF_PRIORS_MAG | {4400: 0.04, 5200: 0.02, 6200: 0.015}, 8000
+    ),
     term("dwarfs", SLOPE, {3400: 0.1, 4000: 0.06, 5000: 0.02}, 7000),
     term("giants", METAL_RICH, {3800: 0.04, 4400: 0.02, 5000: 0.02}, 8000),
     term("giants", SLOPE, {4600: 0.02}, 7000),

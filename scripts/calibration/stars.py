@@ -24,6 +24,7 @@ from scripts.calibration.sample import (
     is_set_aside,
     photometry,
 )
+from scripts.calibration.ultracool import ultracool_sample
 from scripts.calibration.xp import positions, xp_library, xp_samples
 
 Columns = dict[str, np.ndarray]
@@ -149,4 +150,5 @@ def samples(data: Path, set_aside: bool) -> list[Sample]:
     truths["omega_cen"].errors[:, crowded] += 0.15  # the neighbours' light falls into BP and RP
     library = xp_library(set_aside)
     library = library[~is_among(positions(library), _catalogued(data))]
-    return [*truths.values(), m67(data / "NGC_2682.fits", set_aside), *xp_samples(library)]
+    mean_stars = [] if set_aside else [ultracool_sample()]
+    return [*truths.values(), m67(data / "NGC_2682.fits", set_aside), *xp_samples(library), *mean_stars]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from catalogdb.errors import CatalogError
+from catalogdb.fitter.imf import MASS_LIMITS
 from catalogdb.fitter.physics.evolution import Tracks
 from catalogdb.fitter.physics.forward import ForwardModel
 from catalogdb.fitter.physics.stars import Stars
@@ -67,7 +68,8 @@ def _corresponding_points(isochrone: Stars) -> Stars:
     rows = np.arange(len(isochrone))
     upper = np.interp(UPPER_EEP, np.maximum.accumulate(isochrone["eep"]), rows)
     log_mass = np.log(isochrone["mini"])
-    lower = np.linspace(log_mass[0], np.interp(upper[0], rows, log_mass), N_LOWER_POINTS, endpoint=False)
+    lightest = max(log_mass[0], np.log(MASS_LIMITS[0]))  # brown dwarfs would take the stars' points
+    lower = np.linspace(lightest, np.interp(upper[0], rows, log_mass), N_LOWER_POINTS, endpoint=False)
     return isochrone.at(np.concatenate([np.interp(lower, log_mass, rows), upper]))
 
 

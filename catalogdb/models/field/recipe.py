@@ -1,6 +1,7 @@
 """The recipe of a field grid."""
 
 import math
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -9,10 +10,11 @@ from pydantic import Field, model_validator
 from catalogdb.errors import suggest
 from catalogdb.fitter.physics.extinction import CURVES, DEFAULT_CURVE
 from catalogdb.models.stellar.axes import Axis, expand_axis
-from catalogdb.models.stellar.ingredients import Ingredients
+from catalogdb.models.stellar.ingredients import Ingredients, Physics
+from catalogdb.models.stellar.ultracool import with_ultracool
 
-# In steps of about 0.01, 0.01, 0.015 and 0.025 dex.
-_MASS_RANGES = ((0.1, 0.4, 62), (0.4, 1.6, 62), (1.6, 5.0, 34), (5.0, 40.0, 38))
+# In steps of about 0.04, 0.01, 0.01, 0.01, 0.015 and 0.025 dex.
+_MASS_RANGES = ((0.03, 0.07, 10), (0.07, 0.1, 17), (0.1, 0.4, 62), (0.4, 1.6, 62), (1.6, 5.0, 34), (5.0, 40.0, 38))
 DEFAULT_MINI = expand_axis([mass for span in _MASS_RANGES for mass in np.geomspace(*span).tolist()])
 DEFAULT_FEH = expand_axis(
     [
@@ -29,7 +31,7 @@ class FieldRecipe(Ingredients):
     kind: Literal["field"] = Field(default="field", description='"field", or "resolved" for the other kind of recipe.')
     mini: Axis | None = Field(
         default=None,
-        description="Initial masses. By default, 0.1 to 40 solar masses. On isochrones, only the range counts.",
+        description="Initial masses. By default, 0.03 to 40 solar masses. On isochrones, only the range counts.",
     )
     feh: Axis | None = Field(
         default=None, description="[Fe/H]. By default, −3 to +0.5, or each that the isochrones have."
@@ -71,6 +73,11 @@ class FieldRecipe(Ingredients):
 
     @property
     def is_calibrated(self) -> bool:
-        own = ("tracks", "atmospheres", "dust_curve")
-        by_default = all(getattr(self, name) == FieldRecipe.model_fields[name].default for name in own)
-        return by_default if self.calibrated is None else self.calibrated
+        return self._keeps("tracks", "atmospheres", "dust_curve") if self.calibrated is None else self.calibrated
+
+    def load(self, folder: Path = Path()) -> Physics:
+        physics = super().load(folder)
+        return with_ultracool(physics) if self._keeps("tracks", "atmospheres") else physics
+
+    def _keeps(self, *defaults: str) -> bool:
+        return all(getattr(self, name) == FieldRecipe.model_fields[name].default for name in defaults)

@@ -19,6 +19,7 @@ TRACKS = ("mist",)
 EVOLUTION = (*TRACKS, "parsec")
 MIST_PULSING_AGB = "mist_agb"
 LIBRARIES = ("phoenix", "kurucz")
+LIGHTEST, COOLEST = "ultracool_tracks", "ultracool_spectra"  # they continue "mist" and "phoenix"
 ALPHA_RESPONSE = "phoenix_alpha"  # stored as a library, whose "spectra" are ratios
 
 STATE_STEPS = np.array([1e-8, 2e-5, 1e-4, 1e-4])  # dex; the ages of late phases differ in their seventh digit

@@ -18,6 +18,6 @@ def calibrated(physics: Physics, calibration: Calibration, track_names: Sequence
     evolution, libraries = physics.evolution, physics.atmospheres.libraries
     if isinstance(evolution, Tracks) and tuple(track_names) == bundled.TRACKS:
         evolution = calibration.alpha.tracks(evolution)
-        phoenix, response = bundled.load_library("phoenix"), bundled.load_library(bundled.ALPHA_RESPONSE)
-        libraries = [calibration.alpha.spectra(one, response) if one is phoenix else one for one in libraries]
+        *cool, response = map(bundled.load_library, ("phoenix", bundled.COOLEST, bundled.ALPHA_RESPONSE))
+        libraries = [calibration.alpha.spectra(one, response) if one in cool else one for one in libraries]
     return replace(physics, evolution=evolution, atmospheres=Atmospheres([*map(calibration.spectrum, libraries)]))
