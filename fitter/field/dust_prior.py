@@ -46,9 +46,9 @@ class Layer(NamedTuple):
 
 
 # Fitted by scripts/calibrate_dust.py: the mean over directions, and how ln of the first two follows `patterns`.
-MEAN_LAYER = Layer(0.139, 1.192, 0.055, 0.227, 0.316)
-HEIGHT_PATTERN = (-0.46, -0.43, -0.84, 0.56, 0.27, -0.38, 0.02, -0.08, 0.19)
-DENSITY_PATTERN = (-0.02, 0.53, 0.19, 0.01)
+MEAN_LAYER = Layer(0.136, 1.194, 0.055, 0.229, 0.319)
+HEIGHT_PATTERN = (-0.45, -0.42, -0.84, 0.55, 0.27, -0.37, 0.04, -0.08, 0.19)
+DENSITY_PATTERN = (-0.02, 0.54, 0.2, 0.01)
 
 # Maps measure reddening, and quote A_V for R_V = 3.1. With the models' dust curve, the same g − i takes this much more.
 _AV_PER_MAP_AV = 1.03
