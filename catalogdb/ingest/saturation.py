@@ -11,7 +11,7 @@ from catalogdb.ingest.rows import Rows
 from catalogdb.wording import argument
 
 CORRECTED, LEFT_OUT, AS_GIVEN = "corrected for saturation", "left out as saturated", "bright and taken as given"
-DRIFTED = "corrected for the drift with magnitude"
+DRIFTED, DOUBTED = "corrected for the drift with magnitude", "given a wider error for saturation"
 # The share of a correction that joins the error in quadrature. It is an allowance, not a published figure: a K giant
 # whose RP is corrected by 0.25 mag is left about 0.07 mag off the colours of fainter ones.
 CORRECTION_UNCERTAINTY = 0.25
@@ -49,6 +49,12 @@ SATURATION = {
     "WISE_W3": Saturation(0.0),
     "WISE_W4": Saturation(-0.4),
 }
+# What saturation leaves, corrected or not, in the bright planet hosts. It joins the error in quadrature, and grows from
+# nothing at the second of a band's magnitudes to its full size at the first.
+DOUBTS = {
+    **dict.fromkeys(("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"), ("Gaia_G_DR3", (4.0, 6.0), 0.03)),
+    "WISE_W3": ("WISE_W3", (3.0, 3.8), 0.05),
+}
 # Maíz Apellániz and Weiler's curve for DR2's G holds once 3.2 mmag are taken off for each magnitude from 6 to 16.
 DRIFTING_BAND, DRIFT_FROM_MAG, DRIFT_TO_MAG, DRIFT_PER_MAG = "Gaia_G_MAW", 6.0, 16.0, -0.0032
 
@@ -73,6 +79,12 @@ def desaturated(rows: Rows, published: Photometry, as_given: Collection[str]) ->
             photometry[band] = np.where(is_bright, factor * flux, flux), np.where(is_bright, factor * wider, error)
             rows.count(band, CORRECTED, is_bright & ~np.isnan(shift))
             rows.count(band, LEFT_OUT, is_bright & np.isnan(shift))
+    for band, (judged_by, magnitudes, most_mag) in DOUBTS.items():
+        if band in photometry and band not in as_given:
+            (flux, error), (judge, _) = photometry[band], published.get(judged_by, published[band])
+            doubt = np.interp(-2.5 * np.log10(judge), magnitudes, (most_mag, 0))
+            photometry[band] = flux, np.where(doubt > 0, np.hypot(error, LN_FLUX_PER_MAG * doubt * flux), error)
+            rows.count(band, DOUBTED, (doubt > 0) & ~np.isnan(flux))
     if DRIFTING_BAND in photometry and DRIFTING_BAND not in as_given:
         magnitude = -2.5 * np.log10(published[DRIFTING_BAND][0])
         shift = DRIFT_PER_MAG * (np.fmin(magnitude, DRIFT_TO_MAG).clip(DRIFT_FROM_MAG) - DRIFT_FROM_MAG)

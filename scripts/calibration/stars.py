@@ -37,6 +37,7 @@ TRUTHS = {
     "apogee": (0.2, 1.0),
     "omega_cen": (0.0, 1.0),
 }
+HOTTEST_HOST_K = 6400  # above it, SWEET-Cat is 180 K hotter than the infrared flux method
 ONE_IN = 3  # is set aside
 SAME_STAR = 3 * u.arcsec
 # The file's Gaia DR2 parallax, which is 0.054 mas too small (Schönrich et al. 2019), and proper motion.
@@ -94,6 +95,9 @@ def truth_sample(folder: Path, name: str, binary_fraction: float, weight: float,
     sample.weight, sample.modulus_error = weight, 5 / LN_10 * distance_error / distance
     mapped = foreground_dust(SkyCoord(stars["ra"], stars["dec"], unit="deg"), distance)
     sample.av, sample.av_error = np.where(np.isfinite(truth("av")[0]), truth("av"), mapped)
+    if name == "hosts":
+        is_hot = stars["true_teff"] > HOTTEST_HOST_K
+        stars |= {column: np.where(is_hot, np.nan, stars[column]) for column in ("true_teff", "true_feh")}
     sample.know("logt", *log_truth("teff"))
     sample.know("log_radius", *log_truth("radius"))
     sample.know("logg", *truth("logg"))

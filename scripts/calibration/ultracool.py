@@ -34,6 +34,7 @@ def ultracool_sample() -> Sample:
     mags[GAIA_DR2[0]] = mags[GAIA_DR2[0]] + G_DRIFT_MAG
     mags_and_errors = {band: (mag, ERRORS_MAG[band] * ones) for band, mag in mags.items()}
     sample = photometry("ultracool", mags_and_errors, 0.01 * ones, binary_fraction=0.0)
+    sample.weight = 3.0  # each type is the mean of many stars
     sample.modulus_error += GREY_ERROR_MAG
     sample.know("logt", table["logT"], TEFF_ERROR_K / table["Teff"] / LN_10)
     sample.know("log_radius", np.log10(table["R_Rsun"]), LOG_RADIUS_ERROR)

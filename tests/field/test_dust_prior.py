@@ -65,5 +65,5 @@ def test_a_star_among_the_clouds_may_be_in_front_of_them_or_behind():
     near, among, far = galactic_dust(172, -15, 5 * np.log10([0.04, 0.16, 1.0]), AV, (0, 20)).cumsum(axis=1) * AV[1]
     assert np.interp(0.975, near, AV) < 0.1
     low, high = np.interp([0.025, 0.975], among, AV)
-    assert low < 0.15 * total_av and high > 0.75 * total_av
+    assert low < 0.1 and high > 1.5
     assert np.interp(0.5, far, AV) == pytest.approx(total_av, rel=0.1)

@@ -36,7 +36,7 @@ def test_a_known_cooling_and_offset_are_recovered(monkeypatch):
     alpha = load_calibration().alpha
     truth = Parameters(alpha).calibration
     first, *others = truth.temperature.terms
-    cooling = replace(first, values=np.array([-0.012, -0.012, -0.012, -0.012, -0.006, 0]))
+    cooling = replace(first, values=np.array([-0.012] * 6 + [-0.006, 0]))
     sky = models.Models(replace(truth, temperature=replace(truth.temperature, terms=[cooling, *others])))
 
     rng = np.random.default_rng(0)
@@ -50,5 +50,5 @@ def test_a_known_cooling_and_offset_are_recovered(monkeypatch):
     sample.know_ages()
 
     found = calibrate_models.calibrate([sample], alpha).calibration
-    assert found.temperature.terms[0].values[2:] == pytest.approx(cooling.values[2:], abs=0.003)
+    assert found.temperature.terms[0].values[4:] == pytest.approx(cooling.values[4:], abs=0.003)
     assert 2.5 * np.log10(found.offsets["2MASS_H"] / found.offsets["2MASS_J"]) == pytest.approx(0.04, abs=0.015)

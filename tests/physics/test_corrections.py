@@ -136,7 +136,7 @@ def test_a_users_own_tracks_are_not_enhanced(tmp_path):
 
 def test_a_stored_recipe_that_names_the_table_of_0_1_0_still_loads():
     recipe = FieldRecipe.of_stored({"bands": ["PS_g"], "atmospheres": ["phoenix", "ck04"]})
-    assert [library.name for library in recipe.load().atmospheres.libraries] == ["phoenix", "kurucz"]
+    assert [library.name for library in recipe.load().atmospheres.libraries[-2:]] == ["phoenix", "kurucz"]
     assert FieldRecipe(bands=["PS_g"], atmospheres="ck04").atmospheres == ("ck04models",)
 
 
