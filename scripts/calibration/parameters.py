@@ -46,9 +46,7 @@ TEMPERATURE_PRIORS_DEX = (
     term("giants", METAL_POOR, {4400: 0.01, 5200: 0.01}, 6500),
 )
 SPECTRUM_PRIORS_MAG = (
-    term(
-        "dwarfs", METAL_RICH, M_DWARF_PRIORS_MAG | {4400: 0.04, 5200: 0.02, 6200: 0.015}, 8000
-    ),
+    term("dwarfs", METAL_RICH, M_DWARF_PRIORS_MAG | {4400: 0.04, 5200: 0.02, 6200: 0.015}, 8000),
     term("dwarfs", SLOPE, {3400: 0.1, 4000: 0.06, 5000: 0.02}, 7000),
     term("giants", METAL_RICH, {3800: 0.04, 4400: 0.02, 5000: 0.02}, 8000),
     term("giants", SLOPE, {4600: 0.02}, 7000),

@@ -141,3 +141,28 @@ def test_a_diameter_with_saturated_photometry_is_well_sampled(db, interpolate):
     found = fit(db, {name: [value] for name, value in sirius.items()}, interpolate=interpolate)
     assert found["status"] == "ok" and found["ess"] >= 1600
     assert found["radius_p50"] == pytest.approx(1.713, abs=0.01)
+
+
+def nearby_dwarf(parallax, magnitudes):
+    bands = [*GAIA, *EIGHT_BANDS[5:]]
+    known = {band: mag for band, mag in zip(bands, magnitudes, strict=True) if mag}
+    columns = {f"{band}_mag": mag for band, mag in known.items()} | {f"{band}_mag_err": 0.02 for band in known}
+    return sun([], parallax=parallax, **columns)
+
+
+def test_the_lightest_stars_need_no_dust(db):
+    """TRAPPIST-1, against Agol et al. (2021)."""
+    star = fit(db, nearby_dwarf(80.21, (15.623, None, None, 11.354, 10.718, 10.296)))
+    assert star["status"] == "ok" and star["av_p975"] < 0.02
+    assert star["teff_p50"] == pytest.approx(2566, abs=80)
+    assert (star["radius_p50"], star["mact_p50"]) == pytest.approx((0.119, 0.090), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "magnitudes",
+    [(22.25, None, 20.51, 16.91, 15.85, 15.2), (None, None, None, 17.8, 17.3, 17.2)],
+    ids=["L6", "T4"],
+)
+def test_dust_never_explains_a_nearby_dwarf_that_is_cooler_than_the_grid(db, magnitudes):
+    star = fit(db, nearby_dwarf(25.0, magnitudes))
+    assert star["status"] == "poor_fit"

@@ -169,9 +169,9 @@ def test_an_end_of_the_grid_is_noted():
     assert "reaches" not in str(fit_star(sun()))
 
 
-def test_dust_that_stands_in_for_a_cooler_model_is_noted():
-    trappist_1 = {"G": (15.623, 0.003), "J": (11.354, 0.022), "H": (10.718, 0.021), "K": (10.296, 0.023)}
-    assert "too much dust" in str(fit_star(trappist_1, parallax=(80.21, 0.07), poor_fit_p_value=0))
+def test_thick_dust_in_front_of_a_nearby_star_is_noted():
+    late_l_dwarf = {"J": (18.4, 0.02), "H": (17.35, 0.02), "K": (16.7, 0.02)}
+    assert "too much dust" in str(fit_star(late_l_dwarf, parallax=(12.5, 0.1), poor_fit_p_value=0))
     assert "too much dust" not in str(fit_star(sun(90)))
 
 
