@@ -95,6 +95,10 @@ def test_the_exported_files_hold_the_plain_sum(phat, phat_db, plain, tmp_path):
     stats = Table.read(tmp_path / "b15_stats.fits", hdu=1)
     ends = ("Best", "Exp", "p16", "p50", "p84")
     assert {f"{name}_{end}" for name in NAMES.values() for end in ends} <= set(stats.colnames)
+    stored = Table(fits_of(phat_db, "b15", "phat"))
+    np.testing.assert_allclose(
+        [stats["Av_p84"], stats["distance_p16"] / 1e3], [stored["av_p84"], stored["distance_p16"]]
+    )
     assert stats["Name"][0].startswith("b15 J0044")
     assert list(Table.read(tmp_path / "b15_stats.fits", hdu=2)["filternames"]) == phat.bands
     np.testing.assert_allclose(np.transpose([stats[band] for band in phat.bands]), phat.observed, rtol=1e-6)

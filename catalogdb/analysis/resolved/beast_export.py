@@ -17,12 +17,19 @@ from catalogdb.errors import CatalogError
 from catalogdb.export.outputs import appearing_whole, check_target
 from catalogdb.fitter.constants import STATISTICS
 from catalogdb.fitter.resolved.marginals import summarize_rows
+from catalogdb.models.resolved.beast_grid import DUST_NAMES, PC_PER_KPC, STAR_NAMES
 from catalogdb.wording import argument
 
 MAX_STARS = 2_000_000
 _STARS_PER_TASK = 64
 _SUFFIXES = {"mean": "Exp", "p16": "p16", "p50": "p50", "p84": "p84"}
 _STATISTICS = [STATISTICS.index(name) for name in _SUFFIXES]
+# Columns of `fits` -> theirs. These are spread over the grid's cells, so they replace the posterior's own.
+_PERCENTILES = {
+    f"{ours}_{level}": f"{theirs}_{level}"
+    for ours, theirs in (STAR_NAMES | DUST_NAMES | {"radius": "radius", "rv_a": "Rv_A"}).items()
+    for level in ("p16", "p50", "p84")
+}
 _CATALOG_COLUMNS = ("field", "inside_brick", "inside_chipgap")
 
 
@@ -74,6 +81,8 @@ class _Tables:
             table.add_columns(
                 list(columns), names=[f"{name}_{end}" for end in ("Best", *_SUFFIXES.values())], copy=False
             )
+        for ours, theirs in _PERCENTILES.items():
+            table[theirs] = float_column(stars, f"_{ours}") * (PC_PER_KPC if ours.startswith("distance") else 1)
 
         per_flam = engine.photometry(stars).log_constant(np.log(grid.zero_points(bands)))
         table["chi2min"] = self.goodness[0]
@@ -112,7 +121,7 @@ def export_beast(fitted: Fitted, prefix: Path, pdf1d: bool, overwrite: bool) -> 
     paths = [prefix.with_name(f"{prefix.name}_{kind}.fits") for kind in ("stats", "pdf1d")[: 1 + pdf1d]]
     for path in paths:
         check_target(path, overwrite)
-    stars = fitted.stars(limit=MAX_STARS + 1)
+    stars = fitted.stars(limit=MAX_STARS + 1, columns=list(_PERCENTILES))
     if not 0 < len(stars) <= MAX_STARS:
         found = "more" if len(stars) else "none"
         raise CatalogError(

@@ -1,6 +1,6 @@
 """A release's resolved fits under one config. Whole posteriors are not stored, since a star's takes a millisecond."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -43,10 +43,12 @@ class Fitted:
 
         return cast("ResolvedEngine", make_plan(self.selection.store, self.release, self.config.settings).engine())
 
-    def stars(self, where: str | None = None, limit: int = 1) -> pa.Table:
-        """The stars that have a row in `fits`, in the order of their ids, with their `_status`."""
+    def stars(self, where: str | None = None, limit: int = 1, columns: Sequence[str] = ()) -> pa.Table:
+        """The stars that have a row in `fits`, in the order of their ids, with `_status` and `_<column>`."""
         stars, results = self.selection.where(where).stars(), results_of(self.selection.store, self.config)
-        return self.selection.table(sql.load("queries/fitted_stars", stars=stars, results=results, limit=limit))
+        more = "".join(f", r.{column} AS _{column}" for column in columns)
+        query = sql.load("queries/fitted_stars", stars=stars, results=results, more=more, limit=limit)
+        return self.selection.table(query)
 
     def posteriors(self, stars: pa.Table) -> Iterator[Posterior | None]:
         """Each of those stars' posterior, or None if its fit found none."""
