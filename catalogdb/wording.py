@@ -43,6 +43,11 @@ def either(python: str, command_line: str) -> str:
     return python if isinstance(_dialects[-1], Python) else command_line
 
 
+def current_dialect() -> Dialect:
+    """For another process to speak, when it works for this one."""
+    return _dialects[-1]
+
+
 @contextmanager
 def speaking(dialect: Dialect) -> Iterator[None]:
     _dialects.append(dialect)

@@ -26,9 +26,7 @@ from catalogdb.fitting.plan import ConfigSource, Plan, make_plan
 from catalogdb.settings.field import FieldSettings
 from catalogdb.storage.assets import Asset, has_asset
 from catalogdb.storage.configs import configs_of, list_configs
-from catalogdb.storage.releases import Release
-from catalogdb.storage.selection import Selection
-from catalogdb.storage.store import Store
+from catalogdb.storage.selection import OfSelection, Selection
 
 N_DRAWS = 250
 # Every analysis has a model of the dust of its own, so a prior on A_V would count twice, or pass for evidence.
@@ -43,8 +41,7 @@ _OWN_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Ensemble:
-    selection: Selection
+class Ensemble(OfSelection):
     plan: Plan
     threads: int
     dust_map: str | None  # the config's, which the fits do without
@@ -65,14 +62,6 @@ class Ensemble:
                 f"The grid {plan.settings.grid!r} is for resolved populations. Give a config of field stars."
             )
         return cls(selection, plan, threads, plan.settings.dust_map).with_settings(**_OWN_SETTINGS)
-
-    @property
-    def store(self) -> Store:
-        return self.selection.store
-
-    @property
-    def release(self) -> Release:
-        return self.selection.release
 
     @property
     def settings(self) -> FieldSettings:

@@ -117,7 +117,9 @@ def fit(plan: Plan, selection: Selection, execution: Execution, retry_failed: bo
             run.save_if_due()
 
         if client:
-            dask_tasks.run_tasks(client, (plan, selection), dask_tasks.split(counts, threads), run.tally, tick)
+            spans = dask_tasks.split(counts, threads)
+            for counted in dask_tasks.run_tasks(client, dask_tasks.fit_span, (plan, selection), spans, tick):
+                run.tally.add(counted)
         else:
             Crew(plan, query, threads, run.tally).run(list(counts), tick)
     tally = run.tally

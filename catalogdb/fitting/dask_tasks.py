@@ -1,12 +1,13 @@
 """Runs a fit on dask.distributed. Workers read and commit on the shared filesystem; only counts come back."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +17,12 @@ from catalogdb.fitting.pending import Span, pending_query
 from catalogdb.fitting.plan import Plan
 from catalogdb.fitting.workers import TICK_SECONDS, Crew, Tally
 from catalogdb.storage.selection import Selection
-from catalogdb.wording import argument
+from catalogdb.storage.store import Store
+from catalogdb.wording import Dialect, argument, current_dialect, speaking
+
+Item = TypeVar("Item")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 SMALLEST_TASK, LARGEST_TASK = 64, 32_768  # pending stars
 TASKS_PER_THREAD = 4
@@ -53,8 +59,7 @@ def split(counts: Mapping[Span, int], threads: int) -> list[Span]:
 def fit_span(span: Span, job: tuple[Plan, Selection]) -> Tally:
     """One task. It is safe to run twice, as Dask does when a worker dies."""
     plan, selection = job
-    if not plan.store.paths.results(plan.config.key).is_dir():
-        raise CatalogError(f"A Dask worker cannot see {plan.store.root}. Every worker needs it at that same path.")
+    require_visible(plan.store.paths.results(plan.config.key), plan.store)
     tally = Tally()
     with locked(plan.store.paths.writers_lock(plan.config.key), shared=True), pending_query(plan, selection) as query:
         Crew(plan, query, 1, tally).run([span], tick=lambda: None)
@@ -62,17 +67,30 @@ def fit_span(span: Span, job: tuple[Plan, Selection]) -> Tally:
 
 
 def run_tasks(
-    client: Any, job: tuple[Plan, Selection], spans: list[Span], tally: Tally, tick: Callable[[], None]
-) -> None:
+    client: Any, task: Callable[[Item, Job], Result], job: Job, items: Sequence[Item], tick: Callable[[], None]
+) -> Iterator[Result]:
+    """The result of `task(item, job)` for each item, as they come. Errors are worded as this process words them."""
     from distributed import KilledWorker, as_completed
 
-    shared_job = client.submit(tuple, job, pure=False)  # sent once, and remade if its worker dies
-    tasks = as_completed(client.map(fit_span, spans, job=shared_job, pure=False), loop=client.loop)
+    shared_job = client.submit(tuple, (job, current_dialect()), pure=False)  # sent once, and remade if its worker dies
+    tasks = as_completed(client.map(_spoken, items, task=task, shared_job=shared_job, pure=False), loop=client.loop)
     while not tasks.is_empty():
         time.sleep(TICK_SECONDS / 4)
-        for task in tasks.next_batch(block=False):
+        for future in tasks.next_batch(block=False):
             try:
-                tally.add(task.result())
+                yield future.result()
             except (KilledWorker, CancelledError) as error:
                 raise CatalogError(f"Dask gave up on a task ({error}). Run the command again to resume.") from None
         tick()
+
+
+def require_visible(folder: Path, store: Store) -> None:
+    """Refuse to go on, on a worker that does not see a folder which the run has made."""
+    if not folder.is_dir():
+        raise CatalogError(f"A Dask worker cannot see {store.root}. Every worker needs it at that same path.")
+
+
+def _spoken(item: Item, task: Callable[[Item, Job], Result], shared_job: tuple[Job, Dialect]) -> Result:
+    job, dialect = shared_job
+    with speaking(dialect):
+        return task(item, job)

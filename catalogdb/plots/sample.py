@@ -18,9 +18,7 @@ from catalogdb.sql import literal
 from catalogdb.storage.assets import Asset, open_asset
 from catalogdb.storage.configs import Config
 from catalogdb.storage.connection import explaining_errors
-from catalogdb.storage.releases import Release
-from catalogdb.storage.selection import Selection
-from catalogdb.storage.store import Store
+from catalogdb.storage.selection import OfSelection, Selection
 from catalogdb.wording import call
 
 
@@ -29,17 +27,8 @@ class NothingToShow(CatalogError):
 
 
 @dataclass(frozen=True)
-class Sample:
-    selection: Selection
+class Sample(OfSelection):
     connection: duckdb.DuckDBPyConnection
-
-    @property
-    def store(self) -> Store:
-        return self.selection.store
-
-    @property
-    def release(self) -> Release:
-        return self.selection.release
 
     @property
     def fitted_config(self) -> Config:

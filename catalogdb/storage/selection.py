@@ -175,3 +175,18 @@ class Selection:
     def _named(self, columns: Iterable[str]) -> list[str]:
         """The columns that the conditions may name. Joining the others would only cost time."""
         return [column for column in columns if column.lower() in self.condition.lower()]
+
+
+@dataclass(frozen=True)
+class OfSelection:
+    """The base of whatever works on a selection."""
+
+    selection: Selection
+
+    @property
+    def store(self) -> Store:
+        return self.selection.store
+
+    @property
+    def release(self) -> Release:
+        return self.selection.release
