@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from catalogdb.api.noise import NoiseModels
     from catalogdb.api.offsets import Offsets
     from catalogdb.api.plots import Plots
+    from catalogdb.api.populations import Populations
     from catalogdb.api.resolved import Resolved
     from catalogdb.export.frames import AnyTable, TableFormat
     from catalogdb.fitting.api import FitReport
@@ -82,7 +83,8 @@ class Database:
 
         :param release: The stars' release. By default, the newest.
         :param config: A config's name. By default, the one last fitted to the release.
-        :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry" or "set_aside".
+        :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry", "set_aside", or one of a
+            population fit's, such as "populations" and "histories".
         :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
         :param where: Only rows that meet this SQL condition on the columns of the view, `stars` and `fits`.
         :param columns: Only these, in this order. A quantity such as "teff" stands for its median and its 16th and 84th
@@ -242,7 +244,8 @@ class Database:
     def drop(self, kind: str, name: str) -> None:
         """Delete something stored, without asking.
 
-        :param kind: "release", "config", "grid", "dust", "reddening", "offsets", "noise", "profile" or "cluster".
+        :param kind: "release", "config", "grid", "dust", "reddening", "offsets", "noise", "profile", "cluster" or
+            "population".
         :param name: The name that it is stored under.
         """
         from catalogdb.admin.drop import plan_drop
@@ -354,7 +357,8 @@ class Database:
         :param path: The file to write. Its suffix gives the format.
         :param release: The stars' release. By default, the newest.
         :param config: A config's name. By default, the one last fitted to the release.
-        :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry" or "set_aside".
+        :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry", "set_aside", or one of a
+            population fit's, such as "populations" and "histories".
         :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
         :param where: Only rows that meet this SQL condition on the columns of the view, `stars` and `fits`.
         :param columns: Only these, in this order. A quantity such as "teff" stands for its median and its 16th and 84th
@@ -414,6 +418,13 @@ class Database:
         from catalogdb.api.resolved import Resolved
 
         return Resolved(self.store)
+
+    @cached_property
+    def populations(self) -> Populations:
+        """Fit the history, metals, distance and dust of resolved populations."""
+        from catalogdb.api.populations import Populations
+
+        return Populations(self.store)
 
     @cached_property
     def clusters(self) -> Clusters:

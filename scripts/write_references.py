@@ -15,6 +15,7 @@ from catalogdb.models.resolved.recipe import ResolvedRecipe
 from catalogdb.models.stellar.ingredients import Ingredients
 from catalogdb.settings.base import Settings
 from catalogdb.settings.field import FieldSettings
+from catalogdb.settings.population import PopulationSettings
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.simulate.survey import Survey
 
@@ -88,6 +89,7 @@ def pages() -> dict[Path, str]:
             settings("Every fit", Settings),
             settings("Field stars", FieldSettings, Settings),
             settings("Resolved populations", ResolvedSettings, Settings),
+            settings("Population fits, under `[population]`", PopulationSettings),
             settings("Every grid recipe", Ingredients),
             settings("Recipes for field stars", FieldRecipe, Ingredients),
             settings("Recipes for resolved populations", ResolvedRecipe, Ingredients),

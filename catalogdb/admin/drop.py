@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from catalogdb import sql
+from catalogdb.base.files import locked
 from catalogdb.base.scratch import delete, sweep
 from catalogdb.errors import CatalogError, CatalogWarning, Damaged, suggest
 from catalogdb.storage.asset_kinds import ASSET_KINDS, AssetKind
@@ -32,6 +33,7 @@ from catalogdb.storage.releases import list_releases, open_release
 from catalogdb.storage.result_files import remember_top
 from catalogdb.storage.rewriting import forget, without_writers
 from catalogdb.storage.store import Store
+from catalogdb.storage.unfinished import discard_unfinished, unfinished_names
 from catalogdb.wording import call
 
 _KINDS_BY_WORD = {kind.word: kind for kind in ASSET_KINDS.values()}
@@ -64,6 +66,8 @@ def plan_drop(store: Store, kind: str, name: str) -> Drop:
         raise CatalogError(
             f"{kind!r} is not something to drop. {suggest(kind, ['release', 'config', *_KINDS_BY_WORD])}"
         )
+    if name in unfinished_names(store, asset_kind.folder):
+        return Drop(f"the unfinished {asset_kind.noun} {name}", lambda: _unfinished(store, asset_kind, name))
     if not has_asset(store, asset_kind.folder, name):
         open_asset(store, asset_kind.folder, name)
     _refuse_if_used(store, asset_kind, name)
@@ -119,7 +123,16 @@ def _config(store: Store, name: str, keys: set[str]) -> None:
         finish_drops(store)
 
 
+def _unfinished(store: Store, kind: AssetKind, name: str) -> None:
+    try:
+        with locked(store.paths.making_lock(kind.folder, name), wait=False):
+            discard_unfinished(store, kind.folder, name)
+    except BlockingIOError:
+        raise CatalogError(f"The {kind.noun} {name!r} is still being made. Stop that run first.") from None
+
+
 def _asset(store: Store, kind: AssetKind, name: str) -> None:
+    discard_unfinished(store, kind.folder, name)  # or parts that had outlived it would show again
     with store.without_readers():
         _refuse_if_used(store, kind, name)
         with suppress(Damaged):

@@ -15,6 +15,7 @@ from catalogdb.storage.asset_kinds import ASSET_KINDS
 from catalogdb.storage.assets import asset_names
 from catalogdb.storage.connection import connect, explaining_errors
 from catalogdb.storage.store import Store
+from catalogdb.storage.unfinished import list_unfinished
 from catalogdb.wording import call
 
 
@@ -43,11 +44,27 @@ class Progress:
         return [self.release, config, *(f"{count:,}" for count in counts), left]
 
 
+@dataclass(frozen=True)
+class GroupProgress:
+    """A fit of many groups of stars that has not ended."""
+
+    kind: str
+    name: str
+    n_done: int
+    n_groups: int
+    is_running: bool
+
+    def __str__(self) -> str:
+        state = "is running" if self.is_running else "has stopped, and resumes if it is run again"
+        return f"The {ASSET_KINDS[self.kind].noun} {self.name} {state}: {self.n_done:,} of {self.n_groups:,} done."
+
+
 @dataclass(frozen=True, repr=False)
 class Status(Readable):
     progress: list[Progress]
     assets: dict[str, list[str]]  # kind -> names
     disk_bytes: dict[str, int]  # folder -> size
+    unfinished: list[GroupProgress]
 
     def _parts(self) -> Iterator[Part]:
         if self.progress:
@@ -56,6 +73,7 @@ class Status(Readable):
         else:
             yield f"No releases yet. Next: {call('ingest')}."
         yield from (f"{kind}: {', '.join(names)}" for kind, names in self.assets.items())
+        yield from map(str, self.unfinished)
         parts = ", ".join(f"{folder} {size(n_bytes)}" for folder, n_bytes in self.disk_bytes.items())
         yield f"disk: {size(sum(self.disk_bytes.values()))}{f' ({parts})' if parts else ''}"
 
@@ -67,7 +85,12 @@ def status(store: Store) -> Status:
     with store.reading(), explaining_errors(), connect(store, query) as connection:
         rows = connection.execute(query).fetchall()
     assets: dict[str, list[str]] = {kind: names for kind in ASSET_KINDS if (names := asset_names(store, kind))}
-    return Status([Progress(*row) for row in rows], assets, _disk_bytes(store.root))
+    unfinished = [
+        GroupProgress(kind, run.name, len(run.done()), run.n_parts, is_locked(store.paths.making_lock(kind, run.name)))
+        for kind in ASSET_KINDS
+        for run in list_unfinished(store, kind)
+    ]
+    return Status([Progress(*row) for row in rows], assets, _disk_bytes(store.root), unfinished)
 
 
 def _disk_bytes(root: Path) -> dict[str, int]:

@@ -21,9 +21,10 @@ from catalogdb.storage.asset_kinds import ASSET_KINDS
 from catalogdb.storage.assets import asset_names, open_asset
 from catalogdb.storage.configs import Config, list_configs, unlisted_keys
 from catalogdb.storage.manifests import Count, Timestamp, read_manifest
-from catalogdb.storage.paths import ASSET_MANIFEST, RELEASE_MANIFEST
+from catalogdb.storage.paths import ASSET_MANIFEST, EMPTY_PART, RELEASE_MANIFEST
 from catalogdb.storage.releases import open_release, release_names
 from catalogdb.storage.store import Store
+from catalogdb.storage.unfinished import Unfinished, discard_unfinished, unfinished_names
 from catalogdb.storage.views import standalone_script
 from catalogdb.wording import call
 
@@ -32,6 +33,7 @@ RESTORE = "Restore it, or copy it from a new database into which the same source
 RELIST = "Restore it. Or delete it and run each fit again with its settings, which finds its results without refitting."
 UNLISTED = "A fit with its settings lists it again without refitting, and {drop} deletes it."
 DISCARD = "{repair} removes it; no result depends on it."
+REFIT = "{repair} removes it, and the same fit then makes it again."
 REWRITE = "Do not run it. {repair} writes it again."
 REPLACE = "Do not run it. {verify} replaces it, in a copy of the database that can be written to."
 RECREATE = "{repair} makes it again."
@@ -70,6 +72,7 @@ def verify(store: Store, repair: bool = False) -> list[Problem]:
         configs, findings = _register(store)
         checksums = [*_releases(store), *_assets(store, configs)]
         findings += filter(None, map_in_threads(_Checksum.check, checksums, MOST_THREADS))
+        findings += _unfinished(store)
         try:
             of_views = list(_views(store))
         except CatalogError:  # the fault has been found, or else a config does not suit its assets
@@ -126,6 +129,19 @@ def _assets(store: Store, configs: list[Config]) -> Iterator[_Checksum]:
                 yield _Checksum(folder / ASSET_MANIFEST, None, RESTORE)
             else:
                 yield from (_Checksum(folder / file, expected, RESTORE) for file, expected in files.items())
+
+
+def _unfinished(store: Store) -> Iterator[Finding]:
+    for kind in ASSET_KINDS:
+        for name in unfinished_names(store, kind):
+            with suppress(Damaged):
+                run = Unfinished.open(store, kind, name)
+                if run.is_intact(run.folder / EMPTY_PART):
+                    for part in run.damaged_parts():
+                        yield missing_or_damaged(part, REFIT, partial(store.remove, part))
+                    continue
+            discard = partial(discard_unfinished, store, kind, name)
+            yield missing_or_damaged(store.paths.unfinished(kind, name), REFIT, discard)
 
 
 def _runs(store: Store) -> Iterator[Finding]:

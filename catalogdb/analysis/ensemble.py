@@ -25,7 +25,6 @@ from catalogdb.fitting.memory import fit_in_memory
 from catalogdb.fitting.plan import ConfigSource, Plan, make_plan
 from catalogdb.settings.field import FieldSettings
 from catalogdb.storage.assets import Asset, has_asset
-from catalogdb.storage.configs import configs_of, list_configs
 from catalogdb.storage.selection import OfSelection, Selection
 
 N_DRAWS = 250
@@ -50,8 +49,7 @@ class Ensemble(OfSelection):
     def open(cls, selection: Selection, config: ConfigSource, threads: int | None) -> "Ensemble":
         """Without a config, take the one last fitted to the release, or else the defaults."""
         threads = Execution(threads).threads or usable_cores()
-        own = configs_of(selection.release, list_configs(selection.store))
-        selection = replace(selection, config=next((c for c in own if c.name == config), selection.config))
+        selection = selection.with_fits_of(config)
         if selection.is_empty():  # before any grid is built
             raise selection.nothing_selected()
         if config is None and selection.config:

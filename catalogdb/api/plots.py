@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from catalogdb.api.clusters import Clusters
 from catalogdb.api.dust import DustMaps
+from catalogdb.api.populations import Populations
 from catalogdb.api.resolved import Resolved
 from catalogdb.base.text import user_path
 from catalogdb.errors import CatalogError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from catalogdb.analysis.dust.profiles import Profile
+    from catalogdb.fitting.plan import ConfigSource
 
 
 class Plots:
@@ -180,29 +182,83 @@ class Plots:
 
     def av_map(
         self,
-        cell_arcsec: float = 5.0,
+        cell_arcsec: float | None = None,
         release: str | None = None,
-        config: str | None = None,
+        config: ConfigSource = None,
         *,
         disk: bool = False,
         poor_fits: bool = False,
+        population: str | None = None,
+        cell_pixels: float | None = None,
+        region: Region | None = None,
+        where: str | None = None,
+        threads: int | None = None,
+        progress: bool = False,
     ) -> Figure:
-        """The mean A_V of resolved stars in square cells.
+        """The mean A_V of a resolved population in square cells, beside its errors.
 
-        :param cell_arcsec: The side of a cell.
+        :param cell_arcsec: The side of a cell. By default, 5.
         :param release: The stars' release. By default, the newest.
-        :param config: A config's name. By default, the one last fitted to the release.
+        :param config: A TOML file of settings, a mapping of them, or the name of an earlier config. By default, the one
+            last fitted.
         :param disk: Double A_V, for the whole column of a disk galaxy.
-        :param poor_fits: Also count stars whose status is `poor_fit`.
+        :param poor_fits: This has no effect, since every star counts.
+        :param population: A stored population fit, which gives the stars, the settings and the history. If it was
+            fitted in cells, the map is of those fits.
+        :param cell_pixels: Use square cells of the catalog's `x` and `y`, with this side.
+        :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
+        :param where: Only stars that meet this SQL condition on `stars` and `fits`.
+        :param threads: How many threads to use. By default, one for each core.
+        :param progress: Show a progress bar.
         """
-        from catalogdb.plots.sky import av_map
+        from catalogdb.plots.av_map import av_map
 
-        with open_sample(Selection.of(self._store, release, config)) as sample:
-            release, config = sample.release.name, sample.fitted_config.name
-            cells = Resolved(self._store).av_map(
-                cell_arcsec, release=release, config=config, disk=disk, poor_fits=poor_fits
-            )
-            return av_map(sample, cells)
+        image = Resolved(self._store).av_map(
+            cell_arcsec,
+            release=release,
+            config=config,
+            disk=disk,
+            poor_fits=poor_fits,
+            population=population,
+            cell_pixels=cell_pixels,
+            region=region,
+            where=where,
+            threads=threads,
+            progress=progress,
+        )
+        return av_map(image)
+
+    def history(self, name: str, *, label: str | None = None, linear: bool = False) -> Figure:
+        """A population's rate of star formation, the cumulative form of that, and its metallicity, against age.
+
+        :param name: A stored population fit.
+        :param label: One of its regions. By default, they are added up.
+        :param linear: Show age on a linear axis, which suits an old population.
+        """
+        from catalogdb.plots.history import history
+
+        return history(Populations(self._store).open(name), label, linear)
+
+    def hess(
+        self,
+        name: str,
+        blue: str | None = None,
+        red: str | None = None,
+        *,
+        magnitude: str | None = None,
+        label: str | None = None,
+    ) -> Figure:
+        """The observed, model and residual Hess diagrams of a population fit.
+
+        :param name: A stored population fit.
+        :param blue: The bluer band of the colour. By default, the colour is of the two bands that most stars have.
+        :param red: The redder one.
+        :param magnitude: The band of the vertical axis. By default, `red`.
+        :param label: One of the fit's regions. By default, they are added up.
+        """
+        from catalogdb.plots.hess import hess
+
+        return hess(Populations(self._store).open(name), label, blue, red, magnitude)
 
     def residuals(
         self,

@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from catalogdb.analysis.resolved.fitted import Fitted
+from catalogdb.api.populations import Populations
 from catalogdb.base.text import user_path
+from catalogdb.errors import CatalogError
 from catalogdb.export.frames import AnyTable, TableFormat, in_format
 from catalogdb.regions import Region
 from catalogdb.storage.selection import Selection
 from catalogdb.storage.store import Store
+from catalogdb.wording import argument
 
 if TYPE_CHECKING:
-    from catalogdb.analysis.resolved.av_map import AvMap
+    from catalogdb.analysis.populations.av_map import AvMap
+    from catalogdb.fitting.plan import ConfigSource
 
 
 class Resolved:
@@ -48,24 +52,46 @@ class Resolved:
 
     def av_map(
         self,
-        cell_arcsec: float = 5.0,
+        cell_arcsec: float | None = None,
         *,
         release: str | None = None,
-        config: str | None = None,
+        config: ConfigSource = None,
         disk: bool = False,
         poor_fits: bool = False,
+        population: str | None = None,
+        cell_pixels: float | None = None,
+        region: Region | None = None,
+        where: str | None = None,
+        threads: int | None = None,
+        progress: bool = False,
     ) -> AvMap:
-        """The stars' mean A_V in square cells.
+        """The mean A_V in square cells, with errors, from a fit of the stars as a population.
 
-        :param cell_arcsec: The side of a cell.
+        :param cell_arcsec: The side of a cell. By default, 5.
         :param release: The stars' release. By default, the newest.
-        :param config: A config's name. By default, the one last fitted to the release.
+        :param config: A TOML file of settings, a mapping of them, or the name of an earlier config. By default, the one
+            last fitted.
         :param disk: Double A_V, for the whole column of a disk galaxy.
-        :param poor_fits: Also count stars whose status is `poor_fit`.
+        :param poor_fits: This has no effect, since every star counts.
+        :param population: A stored population fit, which gives the stars, the settings and the history. If it was
+            fitted in cells, the map is of those fits.
+        :param cell_pixels: Use square cells of the catalog's `x` and `y`, with this side.
+        :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
+        :param where: Only stars that meet this SQL condition on `stars` and `fits`.
+        :param threads: How many threads to use. By default, one for each core.
+        :param progress: Show a progress bar.
         """
-        from catalogdb.analysis.resolved.av_map import make_av_map
+        from catalogdb.analysis.groups.grouping import Grouping
+        from catalogdb.analysis.populations.dust_map import MapRequest
+        from catalogdb.fitting.api import Execution
 
-        return make_av_map(Fitted(Selection.of(self._store, release, config)), cell_arcsec, disk, poor_fits)
+        wanted = MapRequest(Grouping(None, cell_arcsec, cell_pixels), disk, Execution(threads, None, progress))
+        if population is None:
+            return wanted.of_stars(Selection.of(self._store, release, None, region, where), config)
+        if release is not None or config is not None:
+            given = argument("release") if config is None else argument("config")
+            raise CatalogError(f"A stored population fit has its own release and settings. Leave out {given}.")
+        return wanted.of_stored(Populations(self._store).open(population), region, where)
 
     def recovery(
         self, release: str | None = None, config: str | None = None, *, format: TableFormat = "arrow"

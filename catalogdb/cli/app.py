@@ -19,6 +19,7 @@ from catalogdb.cli import (
     noise,
     offsets,
     plot,
+    population,
     resolved,
     star,
 )
@@ -34,7 +35,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, star, core, ingest, grid, dust, noise, offsets, cluster, resolved, plot, export, fetch, admin):
+_MODELS, _SCIENCE = (grid, dust, noise, offsets), (cluster, resolved, population)
+for module in (demo, star, core, ingest, *_MODELS, *_SCIENCE, plot, export, fetch, admin):
     app.add_typer(module.app)
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 DatabasePath = Annotated[Path, Argument(metavar="DB", help="The database's folder.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 IdMap = Annotated[
     Path | None, Option(metavar="FILE", help="A table of old ids beside new ones, such as Gaia's dr2_neighbourhood.")
 ]
@@ -47,9 +51,7 @@ def fit(
     config: Annotated[
         str | None, Option(metavar="FILE.toml", help="A file of settings, or the name of a config used before.")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
-    ] = None,
+    assignments: Assignments = None,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The config's name. By default its file's, or `default`.")
     ] = None,
@@ -57,16 +59,14 @@ def fit(
     where: selection.Where = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Also fit the selected stars that failed.")] = False,
     threads: selection.Threads = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit the stars that have no result yet. Run it again to resume, or twice at once to share the work."""
-    from catalogdb.base.validation import parse_assignments
-
     try:
         report = catalogdb.open(db).fit(
             release,
             config,
-            overrides=parse_assignments(assignments or (), as_text=ASSET_SETTINGS),
+            overrides=overrides_of(assignments),
             name=name,
             region=region,
             where=where,
@@ -105,8 +105,14 @@ def status(db: DatabasePath) -> None:
     typer.echo(catalogdb.open(db).status())
 
 
+def overrides_of(assignments: list[str] | None) -> dict[str, Any]:
+    from catalogdb.base.validation import parse_assignments
+
+    return parse_assignments(assignments or (), as_text=ASSET_SETTINGS)
+
+
 def report_stored(report: object) -> None:
-    """The release is stored by now, so a closed pipe or a full log must not make the command fail."""
+    """The result is stored by now, so a closed pipe or a full log must not make the command fail."""
     try:
         typer.echo(report)
     except OSError:

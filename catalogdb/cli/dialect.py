@@ -8,6 +8,7 @@ from typing import Any
 FLAGS = {
     "anchors": "--anchor",
     "bands": "--band",
+    "cell_arcsec": "--cell",
     "density_edges": "--density-edge",
     "error_floor_mag": "--error-floor",
     "overrides": "--set",
@@ -21,6 +22,7 @@ COMMANDS = {
     "grids.import_file": "grid import",
     "noise.import_file": "noise import",
     "offsets.import_file": "offsets import",
+    "populations.fit": "population fit",
 }
 
 

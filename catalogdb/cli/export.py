@@ -20,7 +20,11 @@ def export(
     release: Release = None,
     config: FittedConfig = None,
     view: Annotated[
-        str, typer.Option(metavar="NAME", help="fits, fits_with_draws, draws, models, stars, photometry or set_aside.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="fits, fits_with_draws, draws, models, stars, photometry, set_aside, or a population fit's.",
+        ),
     ] = "fits",
     region: Region = None,
     where: Annotated[

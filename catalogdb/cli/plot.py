@@ -1,5 +1,6 @@
 """`catalogdb plot` and `catalogdb report`."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,8 @@ from typer import Argument, Option
 import catalogdb
 from catalogdb.base.text import user_path
 from catalogdb.cli.core import DatabasePath
-from catalogdb.cli.selection import FittedConfig, Region, Release, Where, with_region
+from catalogdb.cli.resolved import Cell, Disk, IdlePoorFits, MappedPopulation
+from catalogdb.cli.selection import CellPixels, Config, FittedConfig, Region, Release, Threads, Where, with_region
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,6 +25,10 @@ app.add_typer(group, name="plot")
 
 Picture = Annotated[Path, Argument(metavar="FILE", help="The picture to write: .png, .pdf, .svg, .jpg or .webp.")]
 SourceId = Annotated[str, Argument(metavar="SOURCE_ID", help="The star's id.")]
+PopulationName = Annotated[str, Argument(metavar="NAME", help="A stored population fit.")]
+Label = Annotated[
+    str | None, Option("--label", metavar="LABEL", help="One of the fit's regions. By default, they are added up.")
+]
 Color = Annotated[
     str | None, Option(metavar="SQL", help="Colour by an expression, `uncertainty` or `luminosity_uncertainty`.")
 ]
@@ -212,21 +218,74 @@ def sky(
 
 
 @group.command("av-map")
+@with_region
 def av_map(
     db: DatabasePath,
     file: Picture,
-    cell: Annotated[float, Option(metavar="ARCSEC", help="The side of a cell.")] = 5.0,
-    disk: Annotated[bool, Option("--disk", help="Double A_V, for the whole column of a disk galaxy.")] = False,
+    cell: Cell = None,
+    cell_pixels: CellPixels = None,
+    disk: Disk = False,
+    population: MappedPopulation = None,
     release: Release = None,
-    config: FittedConfig = None,
-    poor_fits: PoorFits = False,
+    config: Config = None,
+    region: Region = None,
+    where: Where = None,
+    threads: Threads = None,
+    poor_fits: IdlePoorFits = False,
     no_caption: NoCaption = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """The mean A_V of resolved stars in square cells."""
-    _draw(
-        db, file, overwrite, no_caption, lambda plot: plot.av_map(cell, release, config, disk=disk, poor_fits=poor_fits)
-    )
+    """The mean A_V of a resolved population in square cells, beside its errors."""
+
+    def draw(plot: "Plots") -> "Figure":
+        return plot.av_map(
+            cell,
+            release,
+            config,
+            disk=disk,
+            population=population,
+            cell_pixels=cell_pixels,
+            region=region,
+            where=where,
+            threads=threads,
+            progress=sys.stderr.isatty(),
+        )
+
+    _draw(db, file, overwrite, no_caption, draw)
+
+
+@group.command()
+def history(
+    db: DatabasePath,
+    name: PopulationName,
+    file: Picture,
+    label: Label = None,
+    linear: Annotated[bool, Option("--linear", help="Show age on a linear axis, as suits an old population.")] = False,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """A population's rate of star formation, the cumulative form of that, and its metallicity, against age."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.history(name, label=label, linear=linear))
+
+
+@group.command()
+def hess(
+    db: DatabasePath,
+    name: PopulationName,
+    file: Picture,
+    blue: Annotated[
+        str | None, Option(metavar="BAND", help="The colour's bluer band. By default, one that most stars have.")
+    ] = None,
+    red: Annotated[str | None, Option(metavar="BAND", help="Its redder one.")] = None,
+    magnitude: Annotated[
+        str | None, Option(metavar="BAND", help="The band of the vertical axis. By default, the redder one.")
+    ] = None,
+    label: Label = None,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """The observed, model and residual Hess diagrams of a population fit."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.hess(name, blue, red, magnitude=magnitude, label=label))
 
 
 @group.command()

@@ -1,5 +1,6 @@
 """`catalogdb resolved`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 import catalogdb
 from catalogdb.cli.core import DatabasePath, show_rows, write_rows
-from catalogdb.cli.selection import FittedConfig, Region, Release, Where, with_region
+from catalogdb.cli.selection import CellPixels, Config, FittedConfig, Region, Release, Threads, Where, with_region
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,6 +22,13 @@ Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write every row here; the suffix gives the format.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Cell = Annotated[float | None, Option(metavar="ARCSEC", help="The side of a cell. By default, 5.")]
+Disk = Annotated[bool, Option("--disk", help="Double A_V, for the whole column of a disk galaxy.")]
+MappedPopulation = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Take the stars and the history from this stored fit, or map its own cells."),
+]
+IdlePoorFits = Annotated[bool, Option("--poor-fits", hidden=True)]  # every star counts now; scripts may still pass it
 
 _MOST_ROWS_SHOWN = 200
 
@@ -64,20 +72,41 @@ def posterior(
 
 
 @group.command("av-map")
+@with_region
 def av_map(
     db: DatabasePath,
     output: Annotated[Path, Argument(help="The FITS file to write.")],
-    cell: Annotated[float, Option(metavar="ARCSEC", help="The side of a cell.")] = 5.0,
-    disk: Annotated[bool, Option("--disk", help="Double A_V, for the whole column of a disk galaxy.")] = False,
-    poor_fits: Annotated[bool, Option("--poor-fits", help="Also count stars whose status is `poor_fit`.")] = False,
+    cell: Cell = None,
+    cell_pixels: CellPixels = None,
+    disk: Disk = False,
+    population: MappedPopulation = None,
     release: Release = None,
-    config: FittedConfig = None,
+    config: Config = None,
+    region: Region = None,
+    where: Where = None,
+    threads: Threads = None,
+    poor_fits: IdlePoorFits = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Map the stars' mean A_V, as FITS images with a WCS."""
-    image = catalogdb.open(db).resolved.av_map(cell, release=release, config=config, disk=disk, poor_fits=poor_fits)
+    """Map the mean A_V and its error, from a fit of the stars as a population, as FITS images with a WCS."""
+    from catalogdb.analysis.populations.av_map import check_map_path
+
+    database = catalogdb.open(db)
+    check_map_path(output, overwrite)
+    image = database.resolved.av_map(
+        cell,
+        release=release,
+        config=config,
+        disk=disk,
+        population=population,
+        cell_pixels=cell_pixels,
+        region=region,
+        where=where,
+        threads=threads,
+        progress=sys.stderr.isatty(),
+    )
     image.write(output, overwrite)
-    typer.echo(f"Wrote {output}: {image.n_stars.sum():,} stars in {image.av.shape[1]} by {image.av.shape[0]} cells.")
+    typer.echo(f"{image}\nWrote {output}.")
 
 
 @group.command()

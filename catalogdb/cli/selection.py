@@ -30,6 +30,9 @@ Healpix = Annotated[
 ]
 Moc = Annotated[Path | None, Option(metavar="FILE", help="Only stars in this MOC (FITS, JSON or text).")]
 Where = Annotated[str | None, Option(metavar="SQL", help="Only stars that meet this condition on `stars` and `fits`.")]
+CellPixels = Annotated[
+    float | None, Option(metavar="N", help="Use square cells of the catalog's `x` and `y`, with this side.")
+]
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
 
 

@@ -74,8 +74,7 @@ def make_plan(
     """Refuses settings that cannot fit these stars."""
     if name is not None and not name.strip():
         raise CatalogError("A config's name cannot be empty.")
-    values, own_name = _read(store, source, stars)
-    values |= overrides or {}
+    values, own_name = read_config(store, source, stars, overrides)
     name = user_text(name or own_name)
     catalog = Catalog.of(stars) if isinstance(stars, Release) else stars
     if values.get("grid") is None:  # before the built-in grid is made
@@ -92,6 +91,22 @@ def make_plan(
         warnings.warn(message, CatalogWarning, stacklevel=2)
     key = _stored_key(store, plan.config)
     return replace(plan, config=replace(plan.config, name=name, key=key, builtin_grid=values.get("grid") is None))
+
+
+def read_config(
+    store: Store, source: ConfigSource, stars: Release | Catalog, overrides: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], str]:
+    """A config's values, not yet validated, and its name. An override such as "table.key" changes one in a table."""
+    values, name = _read(store, source, stars)
+    for key, value in (overrides or {}).items():
+        values = _with_value(values, key, value)
+    return values, name
+
+
+def _with_value(table: Any, dotted_key: str, value: Any) -> dict[str, Any]:
+    values = dict(table) if isinstance(table, Mapping) else {}
+    key, is_deeper, rest = dotted_key.partition(".")
+    return values | {key: _with_value(values.get(key), rest, value) if is_deeper else value}
 
 
 def resolve_settings(store: Store, config: ConfigSource, bands: Sequence[str]) -> Settings:

@@ -1,12 +1,16 @@
 """What a config says of a survey of resolved stars: its grid, noise and priors, in one catalog's bands."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from catalogdb.base.arrow import float_column, float_columns
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.resolved import priors
@@ -16,13 +20,17 @@ from catalogdb.fitter.resolved.search import TOLERANCE
 from catalogdb.fitter.resolved.tree import Tree, Weights, sum_weights
 from catalogdb.models.noise.model import NoiseModel
 from catalogdb.models.offsets import check_factor, read_offsets
+from catalogdb.models.population_prior import USUAL, PopulationPrior
 from catalogdb.models.resolved.cells import axes
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.tree_files import map_pieces, write_tree
 from catalogdb.settings.resolved import ResolvedSettings
+from catalogdb.storage.assets import open_asset
 from catalogdb.storage.cache import cached_arrays, cached_files
 from catalogdb.storage.store import Store
+from catalogdb.wording import call
 
+_REGIONS_KEPT = 16  # at 4 bytes a model each. Stars come in their order on the sky, so few are needed at once
 _TRIMMING = {"saturation_mag", "min_complete_bands"}
 _PRIORS = {name for name in ResolvedSettings.model_fields if name.startswith(("imf_", "sfh_")) or "_prior" in name}
 
@@ -69,6 +77,11 @@ class SurveyModel:
         self.density_edges = self.noise_model.density_edges if self.noise_model else []
         self.imf = InitialMassFunction(high_slope=settings.imf_slope)
         self._star_factor, self.dust_factor = self._prior_factors()
+        self._fitted_prior = None
+        if settings.population_prior is not None:
+            fit = open_asset(store, "populations", settings.population_prior)
+            self._fitted_prior = PopulationPrior(fit, self.grid, settings.population_prior_label)
+        self._in_region = lru_cache(_REGIONS_KEPT)(self._reweighted)
         self._searchable: dict[int, Searchable] = {}
         self._noise: dict[int, Noise] = {}
         self._lock = threading.RLock()
@@ -83,14 +96,37 @@ class SurveyModel:
                 self._noise[density_bin] = noise
             return noise
 
-    def prior(self, weight: np.ndarray, places: np.ndarray) -> np.ndarray:
+    def fluxes(self, stars: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The stars' fluxes and errors, as (star, band), with the offsets."""
+        flux, error = (float_columns(stars, [f"{band}_{end}" for band in self.bands]) for end in ("flux", "flux_err"))
+        return flux * self.offsets, error * self.offsets
+
+    def density_bins(self, stars: pa.Table) -> np.ndarray:
+        """The part of the noise model for each star. An unknown source density sorts last, into the most crowded."""
+        if not self.density_edges:
+            return np.zeros(len(stars), int)
+        if "source_density" not in stars.column_names:
+            raise CatalogError(
+                f"The noise model {self.settings.noise_model!r} has bins of source density, "
+                f"so the stars need a `source_density` column. Add one with {call('noise.density')}."
+            )
+        return np.digitize(float_column(stars, "source_density"), self.density_edges)
+
+    def regions(self, stars: pa.Table) -> np.ndarray:
+        """The part of the prior for each star."""
+        if self._fitted_prior is None:
+            return np.full(len(stars), USUAL)
+        return self._fitted_prior.regions(float_column(stars, "ra"), float_column(stars, "dec"))
+
+    def prior(self, weight: np.ndarray, places: np.ndarray, region: int = USUAL) -> np.ndarray:
         """Some models' probabilities under the settings' priors, from their weights in the grid."""
-        prior = self._star_factor[places[:, 0]]
-        prior *= self.dust_factor[places[:, 1]]
-        prior *= weight
-        if not (total := prior.sum()) > 0:
-            raise CatalogError("The priors give no weight to any model. Check them against the grid's ranges.")
-        return np.divide(prior, total, out=prior)
+        prior = _normalized(self._star_factor, self.dust_factor, places, weight)
+        if self._fitted_prior is None:
+            return prior
+        fitted = self._fitted_prior.of(region)
+        prior *= fitted.outside
+        prior += (1 - fitted.outside) * _normalized(fitted.by_star, fitted.by_screen, places, weight > 0)
+        return prior
 
     def trim(self, flux: np.ndarray, weight: np.ndarray, noise: Noise) -> tuple[np.ndarray, dict[str, int]]:
         """The models that a survey could see, and how many were left out for each reason."""
@@ -113,12 +149,12 @@ class SurveyModel:
             )
         return np.flatnonzero(reasons == 0).astype(np.int32), counts
 
-    def searchable(self, density_bin: int) -> Searchable:
+    def searchable(self, density_bin: int, region: int = USUAL) -> Searchable:
         """The first call for a grid, noise model and trimming builds their tree. Later ones map it from the cache."""
         with self._lock:
             if density_bin not in self._searchable:
                 self._searchable[density_bin] = self._load(density_bin)
-            return self._searchable[density_bin]
+            return self._searchable[density_bin] if region == USUAL else self._in_region(density_bin, region)
 
     def _prior_factors(self) -> tuple[np.ndarray, np.ndarray]:
         settings, stars, dust = self.settings, self.grid.stars, self.grid.dust
@@ -138,25 +174,43 @@ class SurveyModel:
             )
         return by_star, by_dust
 
-    def _load(self, density_bin: int) -> Searchable:
-        settings, grid = self.settings, self.grid
-
-        def write(folder: Path) -> None:
-            flux, weight, noise = grid.fluxes(self.bands), grid.weights(), self.noise(density_bin)
-            slots = write_tree(folder, self.trim(flux, weight, noise)[0], flux, weight, noise)
-            np.save(folder / "places.npy", grid.places()[slots])
-
-        def weigh() -> dict[str, np.ndarray]:
-            prior = self.prior(arrays["weight"], arrays["places"])
-            with np.errstate(divide="ignore"):
-                return sum_weights(np.log(prior, out=prior).astype(np.float32) + arrays["log_height"])._asdict()
-
+    def _tree_key(self, density_bin: int) -> list[Any]:
         noise_hash = self.noise_model.asset.content_hash if self.noise_model else None
-        key = [self._version, self.bands, noise_hash, density_bin, settings.model_dump(include=_TRIMMING)]
-        arrays = cached_files(grid.asset, key, write)
-        weights = Weights(**cached_arrays(grid.asset, [*key, settings.model_dump(include=_PRIORS)], weigh))
-        stars, dust = axes(grid)
+        return [self._version, self.bands, noise_hash, density_bin, self.settings.model_dump(include=_TRIMMING)]
+
+    def _tree_arrays(self, density_bin: int) -> Mapping[str, np.ndarray]:
+        def write(folder: Path) -> None:
+            flux, weight, noise = self.grid.fluxes(self.bands), self.grid.weights(), self.noise(density_bin)
+            slots = write_tree(folder, self.trim(flux, weight, noise)[0], flux, weight, noise)
+            np.save(folder / "places.npy", self.grid.places()[slots])
+
+        return cached_files(self.grid.asset, self._tree_key(density_bin), write)
+
+    def _weights(self, arrays: Mapping[str, np.ndarray], region: int) -> Weights:
+        prior = self.prior(arrays["weight"], arrays["places"], region)
+        with np.errstate(divide="ignore"):
+            return sum_weights(np.log(prior, out=prior).astype(np.float32) + arrays["log_height"])
+
+    def _load(self, density_bin: int) -> Searchable:
+        arrays, of_priors = self._tree_arrays(density_bin), self.settings.model_dump(include=_PRIORS)
+        of_priors["population_prior"] = self._fitted_prior and self._fitted_prior.asset.content_hash
+        key = [*self._tree_key(density_bin), of_priors]
+        weights = Weights(**cached_arrays(self.grid.asset, key, lambda: self._weights(arrays, USUAL)._asdict()))
+        stars, dust = axes(self.grid)
         tree = Tree(*(arrays[name] for name in Tree._fields))
-        return Searchable(
-            Fitter(tree, weights, stars, dust, 0.0 if settings.exhaustive else TOLERANCE), arrays["model_id"]
-        )
+        tolerance = 0.0 if self.settings.exhaustive else TOLERANCE
+        return Searchable(Fitter(tree, weights, stars, dust, tolerance), arrays["model_id"])
+
+    def _reweighted(self, density_bin: int, region: int) -> Searchable:
+        """Not kept on disk, since a field may have thousands of regions."""
+        usual, weights = self._searchable[density_bin], self._weights(self._tree_arrays(density_bin), region)
+        return replace(usual, fitter=replace(usual.fitter, weights=weights))
+
+
+def _normalized(by_star: np.ndarray, by_screen: np.ndarray, places: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    prior = by_star[places[:, 0]]
+    prior *= by_screen[places[:, 1]]
+    prior *= weight
+    if not (total := prior.sum()) > 0:
+        raise CatalogError("The priors give no weight to any model. Check them against the grid's ranges.")
+    return np.divide(prior, total, out=prior)

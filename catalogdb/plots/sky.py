@@ -1,9 +1,8 @@
-"""Maps of the sky: any SQL expression in HEALPix cells, and the mean A_V of resolved stars."""
+"""Maps of the sky: any SQL expression in HEALPix cells."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import healpy
 import numpy as np
@@ -22,9 +21,6 @@ from catalogdb.plots.sample import NothingToShow, Sample
 from catalogdb.plots.style import GRAY, VALUES, add_colorbar, label_of, new_figure, set_caption
 from catalogdb.storage.selection import expression
 from catalogdb.wording import call
-
-if TYPE_CHECKING:
-    from catalogdb.analysis.resolved.av_map import AvMap
 
 WIDEST_FIELD_DEG = 60.0  # in radius; stars that spread farther get the whole sky
 SMALLEST_FIELD_DEG = 1 / 3600
@@ -104,13 +100,6 @@ def sky_map(sample: Sample, value: str, galactic: bool, order: int | None, label
         norm = LogNorm() if values.max() > 200 * values.min() else Normalize(0)
     figure = _show(image, wcs, norm, label or label_of(value), field.is_whole_sky)
     set_caption(figure, f"{sample.caption(field.n_stars)}; {'' if is_own else 'means in '}cells of {_angle(cell_deg)}")
-    return figure
-
-
-def av_map(sample: Sample, cells: AvMap) -> Figure:
-    label = r"Twice the mean $A_V$ (mag)" if cells.disk else r"Mean $A_V$ (mag)"
-    figure = _show(cells.av, cells.wcs, robust_norm(cells.av), label)
-    set_caption(figure, f"{sample.caption(int(cells.n_stars.sum()))}; cells of {_angle(cells.wcs.wcs.cdelt[1])}")
     return figure
 
 

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from catalogdb.settings.base import Settings
+from catalogdb.settings.population import PopulationSettings
 
 MIN_BANDS = 4
 _AV_PRIOR_SIGMA = 0.5
@@ -57,6 +58,19 @@ class ResolvedSettings(Settings):
         None, gt=0, description="The mean of a Gaussian prior on the grid's distances. By default the prior is flat."
     )
     distance_prior_sigma_kpc: float | None = Field(None, gt=0, description="That prior's standard deviation.")
+    population_prior: str | None = Field(
+        None,
+        description="A stored population fit, to take the place of those priors. They keep its contaminants' share.",
+    )
+    population_prior_label: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="Which of that fit's regions. By default, if they are cells of the sky, each star's own.",
+    )
+
+    population: PopulationSettings | None = Field(
+        None, description="A table of the settings of population fits. It has no effect on the stars' own fits."
+    )
 
     @model_validator(mode="after")
     def _check_priors(self) -> Self:
@@ -71,7 +85,9 @@ class ResolvedSettings(Settings):
             raise ValueError("av_prior_sigma needs an av_prior_median")
         if (self.distance_prior_kpc is None) != (self.distance_prior_sigma_kpc is None):
             raise ValueError("distance_prior_kpc and distance_prior_sigma_kpc go together")
+        if self.population_prior is None and self.population_prior_label is not None:
+            raise ValueError("population_prior_label needs a population_prior")
         return self
 
     def idle(self) -> set[str]:
-        return super().idle() | ({"error_floor_mag"} if self.noise_model else set())
+        return super().idle() | {"population"} | ({"error_floor_mag"} if self.noise_model else set())

@@ -45,6 +45,19 @@ class NoiseFacts(TypedDict):
     fractional_covariance: NotRequired[list[list[float]]]
 
 
+class CellFacts(TypedDict):
+    side: float
+    corner: tuple[float, float]
+    width: int
+    height: int
+    middle: tuple[float, float] | None
+
+
+class PopulationFacts(TypedDict):
+    single: bool
+    cells: CellFacts | None
+
+
 @dataclass(frozen=True)
 class AssetKind:
     folder: str
@@ -64,9 +77,12 @@ ASSET_KINDS = {
         AssetKind("noise", "noise", "noise model", "noise_model", NoiseFacts),
         AssetKind("profiles", "profile", "dust profile"),
         AssetKind("clusters", "cluster", "cluster fit"),
+        AssetKind("populations", "population", "population fit", "population_prior", PopulationFacts),
     )
 }
 ASSET_SETTINGS = {kind.setting: kind.folder for kind in ASSET_KINDS.values() if kind.setting}
+
+POPULATION_VIEWS = ("populations", "histories", "population_samples", "history_samples", "population_stars")
 
 # view -> the column that holds an asset's name, and the file that any asset may have for that view
 TABLE_VIEWS = {
@@ -79,6 +95,7 @@ TABLE_VIEWS = {
         for view in (
             *("dust_profiles", "dust_clouds", "dust_profile_samples"),
             *("clusters", "cluster_members", "cluster_samples"),
+            *POPULATION_VIEWS,
         )
     },
 }

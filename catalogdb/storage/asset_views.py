@@ -7,11 +7,12 @@ from pathlib import Path
 from catalogdb import sql
 from catalogdb.fitter.constants import CELL_LABELS
 from catalogdb.sql import literal
-from catalogdb.storage.asset_kinds import ASSET_KINDS, TABLE_VIEWS
+from catalogdb.storage.asset_kinds import ASSET_KINDS, POPULATION_VIEWS, TABLE_VIEWS
 from catalogdb.storage.assets import Asset, list_assets
 from catalogdb.storage.coefficient_columns import CELLS, slope_columns
 from catalogdb.storage.releases import scan_tiles
 from catalogdb.storage.store import Store
+from catalogdb.storage.unfinished import list_unfinished
 
 _LABEL_SLOPES = [column for label in CELL_LABELS for column in slope_columns(label)]
 _DESCRIBED = ("models", "field_models", "model_noise", "dust_tiles", "offsets")
@@ -32,15 +33,27 @@ def asset_views(store: Store) -> str:
         for asset in list_assets(store, kind):
             for view, select in _selects(asset):
                 branches[view].append(select)
-    # sql/views/assets.sql gives the columns of these when there are no assets. The others have only their label.
+        for parts in list_unfinished(store, kind):
+            for view in set(parts.tables) & set(TABLE_VIEWS):
+                label, file = TABLE_VIEWS[view]
+                rows = scan(store, parts.folder / "*" / file)
+                branches[view].append(f"SELECT {literal(parts.name)} AS {label}, * FROM {rows}")
+    # sql/views/assets.sql gives the columns of these when there are no assets. The others have only their labels.
     described = {view: sql.more_rows(branches[view]) for view in _DESCRIBED}
     plain = (
-        sql.load("views/asset_table", view=view, label=label, branches=sql.more_rows(branches[view]))
+        sql.load(
+            "views/asset_table", view=view, columns=_text_columns(view, label), branches=sql.more_rows(branches[view])
+        )
         for view, (label, _) in TABLE_VIEWS.items()
         if view not in described
     )
     no_slopes = ", ".join(f"NULL::FLOAT AS {column}" for column in _LABEL_SLOPES)
     return "\n".join([sql.load("views/assets", label_slopes=no_slopes, **described), *plain])
+
+
+def _text_columns(view: str, label: str) -> str:
+    names = (label, "release", "label") if view in POPULATION_VIEWS else (label,)
+    return ", ".join(f"NULL::VARCHAR AS {name}" for name in names)
 
 
 def _selects(asset: Asset) -> Iterator[tuple[str, str]]:

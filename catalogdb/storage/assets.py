@@ -82,7 +82,7 @@ class StagedAsset:
         try:
             self.store.add(self.folder, asset.folder)
         except FileExistsError:
-            raise _name_taken(self.kind, self.name) from None
+            raise name_taken(self.kind, self.name) from None
         return asset
 
 
@@ -90,7 +90,7 @@ class StagedAsset:
 def stage_asset(store: Store, kind: str, name: str) -> Iterator[StagedAsset]:
     """Start an asset, refusing a bad or taken name before any work. Unless it is published, nothing changes."""
     if has_asset(store, kind, name):
-        raise _name_taken(kind, name)
+        raise name_taken(kind, name)
     with store.staging() as folder:
         yield StagedAsset(store, kind, name, folder)
 
@@ -122,7 +122,7 @@ def _read(store: Store, kind: str, name: str, path: Path) -> Asset:
     return asset
 
 
-def _name_taken(kind: str, name: str) -> CatalogError:
+def name_taken(kind: str, name: str) -> CatalogError:
     return CatalogError(
         f"The {ASSET_KINDS[kind].noun} {name!r} already exists. Choose another name, or remove it with {call('drop')}."
     )

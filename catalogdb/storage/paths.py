@@ -8,6 +8,8 @@ from catalogdb.errors import CatalogError
 
 RELEASE_MANIFEST = "release.json"
 ASSET_MANIFEST = "asset.json"
+RUN_MANIFEST, PART_CHECKSUMS = "run.json", "checksums.json"  # of an unfinished asset, and of each of its parts
+EMPTY_PART = "none"  # has the columns, since DuckDB refuses a pattern that matches no file
 TILE_NAME = "tile-%06d.parquet"
 SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}")
 
@@ -112,6 +114,17 @@ class Paths:
 
     def asset(self, kind: str, name: str) -> Path:
         return self.assets(kind) / check_name(name)
+
+    def all_unfinished(self, kind: str) -> Path:
+        return self.root / "unfinished" / kind
+
+    def unfinished(self, kind: str, name: str) -> Path:
+        """The parts so far of an asset whose making can be resumed."""
+        return self.all_unfinished(kind) / check_name(name)
+
+    def making_lock(self, kind: str, name: str) -> Path:
+        """Held by the process that is making those parts."""
+        return self.lock(f"making-{kind}-{check_name(name)}")
 
     def lock(self, name: str) -> Path:
         return self.root / "locks" / name

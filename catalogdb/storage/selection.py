@@ -17,7 +17,7 @@ from catalogdb.base.text import user_text
 from catalogdb.errors import CatalogError
 from catalogdb.regions import Region
 from catalogdb.sql import identifier, literal
-from catalogdb.storage.configs import Config, last_fitted, open_config
+from catalogdb.storage.configs import Config, configs_of, last_fitted, list_configs, open_config
 from catalogdb.storage.connection import Parameters, connect, explaining_errors, querying
 from catalogdb.storage.releases import Release, open_release
 from catalogdb.storage.store import Store
@@ -71,6 +71,11 @@ class Selection:
         if condition is None:
             return self
         return replace(self, conditions=(*self.conditions, expression(condition, "condition")))
+
+    def with_fits_of(self, config: object) -> "Selection":
+        """If that is the name of one of the release's configs, conditions on `fits` read its results."""
+        own = configs_of(self.release, list_configs(self.store))
+        return replace(self, config=next((each for each in own if each.name == config), self.config))
 
     @property
     def condition(self) -> str:

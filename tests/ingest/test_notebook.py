@@ -117,7 +117,7 @@ def test_reports_read_as_text_and_as_html(db, fitted):
 def test_every_class_that_a_call_returns_is_readable():
     plain = {"AnyTable", "Table", "Database", "Figure", "Path"}
     modules = ["admin.compact", "admin.diff", "admin.status", "admin.verify", "analysis.clusters.fit", "fitting.api"]
-    modules += ["analysis.dust.profiles", "analysis.offsets.calibrate", "analysis.resolved.av_map", "ingest.report"]
+    modules += ["analysis.dust.profiles", "analysis.offsets.calibrate", "analysis.populations.av_map", "ingest.report"]
     for module in modules:
         __import__(f"catalogdb.{module}")
 

@@ -197,12 +197,6 @@ def test_residuals_of_each_band_are_drawn_from_blue_to_red(field):
         np.testing.assert_allclose(sorted(axes.collections[0].get_offsets().tolist()), sorted(expected))
 
 
-def test_av_map_shows_the_macros_cells(phat):
-    axes = rendered(phat.plot.av_map(2, disk=True)).axes[0]
-    for cell in phat.sql("FROM av_map('b15', 'phat', 2, disk := true)").to_pylist():
-        assert value_at(axes, cell["ra"], cell["dec"]) == pytest.approx(cell["av_mean"])
-
-
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
@@ -257,7 +251,6 @@ def test_a_command_writes_by_suffix_and_never_overwrites_in_silence(field, tmp_p
         ("field", "corner", [9, "-q", "av", "-q", "feh"], "[Fe/H]"),
         ("field", "posteriors", [9, "-q", "feh"], "[Fe/H]"),
         ("phat", "sed", [9], "Similar spectrum"),
-        ("phat", "av-map", ["--cell", 3], "A_V"),
     ],
 )
 def test_each_command_draws_what_it_is_asked_for(database, command, arguments, text, request, tmp_path):

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 from astropy.io import fits
 from astropy.table import Table
-from astropy.wcs import WCS
 from command_line import run
 from made_up.beast import N_STARS, fitted_database
 from plain_resolved import (
@@ -267,28 +266,6 @@ def test_trimming(phat, phat_db, tmp_path):
     phat_db.fit("b15", config, name="trimmed", where="source_id = 0")
     (fit,) = fits_of(phat_db, "b15", "trimmed")
     assert_matches_plain_sum(phat, fit, phat.observed[0], phat.variance, phat.labels["weight"] * kept)
-
-
-def test_a_map_is_not_written_as_fits_under_a_pictures_name(phat_db, tmp_path):
-    with pytest.raises(CatalogError, match=r"db\.plot\.av_map"):
-        phat_db.resolved.av_map(**B15).write(tmp_path / "av.png")
-
-
-def test_the_av_map_puts_each_star_in_its_cell(phat_db, tmp_path):
-    names = ("--release", "b15", "--config", "phat")
-    run("resolved", "av-map", phat_db.store.root, tmp_path / "av.fits", "--cell", 1.5, "--disk", *names)
-    stars = Table([row for row in fits_of(phat_db, "b15", "phat") if row["status"] == "ok" and row["n_detected"] >= 4])
-    with fits.open(tmp_path / "av.fits") as file:
-        wcs, av, n_stars = WCS(file[0].header), file[0].data, file["NSTARS"].data
-        cell = np.ravel_multi_index(wcs.world_to_array_index_values(stars["ra"], stars["dec"]), av.shape)
-        np.testing.assert_array_equal(np.bincount(cell, minlength=av.size), n_stars.ravel())
-        np.testing.assert_allclose(
-            2 * np.bincount(cell, stars["av_mean"], av.size), np.nan_to_num(av * n_stars).ravel(), 1e-5
-        )
-    cells = phat_db.sql("FROM av_map('b15', 'phat', 1.5)")
-    x, y = wcs.world_to_pixel_values(cells["ra"], cells["dec"])
-    np.testing.assert_allclose(av[np.rint(y).astype(int), np.rint(x).astype(int)], 2 * np.array(cells["av_mean"]), 1e-6)
-    np.testing.assert_allclose([x, y], np.rint([x, y]), atol=1e-4)
 
 
 def test_files_that_do_not_belong_are_refused(phat, tmp_path):

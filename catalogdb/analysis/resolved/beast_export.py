@@ -38,7 +38,7 @@ class _Tables:
 
     def __init__(self, fitted: Fitted, stars: pa.Table, scratch: Path | None) -> None:
         self.fitted, self.stars, population = fitted, stars, fitted.engine.population
-        used = np.unique(fitted.engine.density_bins(stars)).tolist()
+        used = np.unique(fitted.engine.population.density_bins(stars)).tolist()
         self.quantities = BeastQuantities(population, [population.searchable(index) for index in used])
         self.statistics = np.full((len(self.quantities.bins), 1 + len(_SUFFIXES), len(stars)), np.nan)
         self.goodness, self.models = np.full((3, len(stars)), np.nan), np.full((3, len(stars)), -1)

@@ -52,10 +52,11 @@ class Fitted:
 
     def posteriors(self, stars: pa.Table) -> Iterator[Posterior | None]:
         """Each of those stars' posterior, or None if its fit found none."""
-        photometry, bins = self.engine.photometry(stars), self.engine.density_bins(stars)
+        photometry, bins = self.engine.photometry(stars), self.engine.population.density_bins(stars)
+        regions = self.engine.population.regions(stars)
         for row, status in enumerate(stars["_status"].to_pylist()):
             if status in FITTED_STATUSES:
-                models = self.engine.population.searchable(int(bins[row]))
+                models = self.engine.population.searchable(int(bins[row]), int(regions[row]))
                 yield Posterior(models, *models.fitter.posterior(photometry, row))
             else:
                 yield None

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from catalogdb.base.arrow import float_column, float_columns
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG, STATISTICS
 from catalogdb.fitter.field.problem import DETECTION_SIGMA
@@ -14,12 +13,11 @@ from catalogdb.fitter.resolved.fit import Photometry
 from catalogdb.fitter.resolved.quantities import at_least_as_wide
 from catalogdb.fitting.engines.base import Posteriors, result_table
 from catalogdb.fitting.engines.checks import Catalog
-from catalogdb.models.population import SurveyModel
+from catalogdb.models.population import Searchable, SurveyModel
 from catalogdb.models.resolved.cells import isochrone_steps
 from catalogdb.models.resolved.grid import DUST_QUANTITIES, STAR_QUANTITIES
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.store import Store
-from catalogdb.wording import call
 
 
 class ResolvedEngine:
@@ -39,33 +37,21 @@ class ResolvedEngine:
 
     def photometry(self, stars: pa.Table) -> Photometry:
         """The stars' fluxes as they are fitted, with the offsets and any floor."""
-        flux, error = (
-            float_columns(stars, [f"{band}_{suffix}" for band in self.population.bands]) * self.population.offsets
-            for suffix in ("flux", "flux_err")
-        )
+        flux, error = self.population.fluxes(stars)
         if self.population.noise_model:
             return Photometry.of(flux)
         error = np.hypot(error, self.settings.error_floor_mag * LN_FLUX_PER_MAG * flux)
         return Photometry.of(flux, np.where(error > 0, error, np.nan))
 
-    def density_bins(self, stars: pa.Table) -> np.ndarray:
-        """The part of the noise model for each star. An unknown source density sorts last, into the most crowded."""
-        if not self.population.density_edges:
-            return np.zeros(len(stars), int)
-        if "source_density" not in stars.column_names:
-            raise CatalogError(
-                f"The noise model {self.settings.noise_model!r} has bins of source density, "
-                f"so the stars need a `source_density` column. Add one with {call('noise.density')}."
-            )
-        return np.digitize(float_column(stars, "source_density"), self.population.density_edges)
-
     def fit(self, stars: pa.Table, seeds: np.ndarray) -> pa.Table:
         photometry = self.photometry(stars)
-        bins, enough = self.density_bins(stars), photometry.n_observed >= self.population.min_bands
+        bins, enough = self.population.density_bins(stars), photometry.n_observed >= self.population.min_bands
         posteriors = self._unfitted(photometry.n_observed)
-        for density_bin in np.unique(bins[enough]).tolist():
-            rows = np.flatnonzero(enough & (bins == density_bin))
-            self._fill(posteriors, rows, density_bin, photometry.take(rows), seeds[rows])
+        regions = self.population.regions(stars)
+        for density_bin, region in np.unique(np.column_stack([bins, regions])[enough], axis=0).tolist():
+            rows = np.flatnonzero(enough & (bins == density_bin) & (regions == region))
+            models = self.population.searchable(density_bin, region)
+            self._fill(posteriors, rows, models, photometry.take(rows), seeds[rows])
         return result_table(posteriors, self.settings)
 
     @cached_property
@@ -118,8 +104,10 @@ class ResolvedEngine:
             },
         )
 
-    def _fill(self, into: Posteriors, rows: np.ndarray, density_bin: int, stars: Photometry, seeds: np.ndarray) -> None:
-        models, grid = self.population.searchable(density_bin), self.population.grid
+    def _fill(
+        self, into: Posteriors, rows: np.ndarray, models: Searchable, stars: Photometry, seeds: np.ndarray
+    ) -> None:
+        grid = self.population.grid
         fits = models.fitter.fit(stars, seeds, into.draws["model_id"].shape[1])
         tally, places = fits.tally, models.fitter.tree.places
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

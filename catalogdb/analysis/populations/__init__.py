@@ -1,0 +1,1 @@
+"""Fits of a whole resolved population: its history, metals, distance and dust."""
