@@ -32,7 +32,8 @@ def config_key(engine: str, algorithm_version: int, settings: Settings, content_
     defaults = _defaults(type(settings))
     values = settings.model_dump(mode="json") | {name: defaults[name] for name in settings.idle()} | {**content_hashes}
     values["ignore_bands"] = sorted(set(values["ignore_bands"]))
-    hashed = {name: value for name, value in values.items() if name in _ALWAYS_HASHED or value != defaults[name]}
+    always = _ALWAYS_HASHED - ({"offsets"} if engine == "resolved" else set())  # which only field fits had then
+    hashed = {name: value for name, value in values.items() if name in always or value != defaults[name]}
     return digest([engine, algorithm_version, hashed])
 
 
