@@ -50,8 +50,8 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     settings = {"grid": main, "noise_model": "diagonal", **UNTRIMMED}
     db.noise.build(_simultaneous_tests(db, settings, scratch), "full", bands=HST_BANDS, full_covariance=True)
     db.ingest(_many_like_brick_15(db, n_stars), "brick15")
-    db.simulate("faint", n_stars, settings, brighter_than={F475W: 27.6})
-    db.simulate("bright", n_stars, settings, brighter_than={F475W: 24})
+    db.simulate("faint", n_stars, settings, brighter_than={F475W: 27.6}, noise="gaussian")
+    db.simulate("bright", n_stars, settings, brighter_than={F475W: 24}, noise="gaussian")
 
     yield _first_fit(db, settings)
     releases = ("brick15", "faint", "bright")

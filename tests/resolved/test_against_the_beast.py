@@ -35,6 +35,7 @@ def test_every_star_matches_the_beast(brick, db, plain):
     assert len(rows) == 269
     for fit, stats, (models, probability) in zip(rows, brick.stats, plain, strict=True):
         assert fit["status"] in ("ok", "poor_fit")
+        assert fit["n_detected"] >= 4  # as the catalog was selected
         for ours, theirs in THEIR_NAMES.items():
             expected, (_, spread) = stats[f"{theirs}_Exp"], mean_and_spread(brick.labels[theirs][models], probability)
             assert abs(fit[f"{ours}_mean"] - expected) <= 0.01 * spread + 0.001 * abs(expected)

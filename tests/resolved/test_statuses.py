@@ -42,6 +42,8 @@ def test_detections_are_counted(phat, phat_db, rates):
     assert phat_db.resolved.posterior(1, "av", release="seen")["probability"].to_numpy().sum() == pytest.approx(1)
     for option, n_stars in (("", [1]), (", min_detected := 5", [])):
         assert phat_db.sql(f"FROM av_map('seen', 'seen', 5{option})")["n_stars"].to_pylist() == n_stars
+    (with_own_errors,) = fitted(phat_db, "own", phat.bands, [giant], errors=list(giant / [4, 3, 4, 4, 4, 4]))
+    assert with_own_errors["n_detected"] == 5
 
 
 def test_a_star_of_one_model_has_its_cells_as_intervals_and_its_edge_flagged(phat, phat_db, rates):

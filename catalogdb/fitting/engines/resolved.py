@@ -13,6 +13,7 @@ from catalogdb.fitter.resolved.fit import Photometry
 from catalogdb.fitter.resolved.quantities import at_least_as_wide
 from catalogdb.fitting.engines.base import Posteriors, result_table
 from catalogdb.fitting.engines.checks import Catalog
+from catalogdb.fitting.engines.detections import with_catalogs_detections
 from catalogdb.models.population import Searchable, SurveyModel
 from catalogdb.models.resolved.cells import isochrone_steps
 from catalogdb.models.resolved.grid import DUST_QUANTITIES, STAR_QUANTITIES
@@ -52,7 +53,7 @@ class ResolvedEngine:
             rows = np.flatnonzero(enough & (bins == density_bin) & (regions == region))
             models = self.population.searchable(density_bin, region)
             self._fill(posteriors, rows, models, photometry.take(rows), seeds[rows])
-        return result_table(posteriors, self.settings)
+        return result_table(with_catalogs_detections(posteriors, stars, self.population.bands), self.settings)
 
     @cached_property
     def _steps(self) -> dict[str, np.ndarray]:
@@ -63,13 +64,6 @@ class ResolvedEngine:
         """Mass, age and A_V set an SED's shape. The others only adjust it, unless the grid fixes one of those."""
         labels = self.population.grid.stars | self.population.grid.dust
         return min(sum(np.ptp(labels[name]) > 0 for name in ("mini", "loga", "z", "av", "distance")), 3)
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def _n_detected(self, stars: Photometry, sigma: np.ndarray) -> np.ndarray:
-        """`sigma` is that of the nearest model. The floor on a catalog's errors is no noise, and is taken out again."""
-        floor = 0 if self.population.noise_model else self.settings.error_floor_mag * LN_FLUX_PER_MAG
-        least = DETECTION_SIGMA / np.hypot(1, DETECTION_SIGMA * floor)
-        return np.sum(stars.flux * stars.inverse_error >= least * sigma, axis=1)
 
     def _degrees_of_freedom(self, n_bands: np.ndarray, n_detected: np.ndarray, ess: np.ndarray) -> np.ndarray:
         """A parameter absorbs a band only if that detects the star, and the grid offers it a choice of two values.
@@ -114,8 +108,10 @@ class ResolvedEngine:
             into.log_evidence[rows] = tally["log_best"] + np.log(tally["mass"]) + stars.log_constant()
         into.chi2_min[rows], into.ess[rows] = tally["chi2_min"], fits.ess
 
-        n_detected = self._n_detected(stars, models.fitter.tree.sigma(tally["chi2_slot"], stars.flux.shape[1]))
-        into.extras["n_detected"][rows], into.is_detected[rows] = n_detected, n_detected > 0
+        sigma = models.fitter.tree.sigma(tally["chi2_slot"], stars.flux.shape[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            n_detected = np.sum(stars.flux * stars.inverse_error >= DETECTION_SIGMA * sigma, axis=1)
+        into.extras["n_detected"][rows] = n_detected
         into.degrees_of_freedom[rows] = self._degrees_of_freedom(stars.n_observed, n_detected, fits.ess)
 
         for names, summary in ((STAR_QUANTITIES, fits.star_summary), (DUST_QUANTITIES, fits.dust_summary)):
