@@ -21,7 +21,8 @@ class PopulationDraws(NamedTuple):
 
 def read_view(asset: Asset, view: str, label: str | None = None) -> pa.Table:
     """A fit's rows of a view, or only one region's."""
-    with asset.intact_file(f"{view}.parquet").open("rb") as file:
+    # Not a Python file, which Arrow's threads may still hold when the process ends, and then abort it.
+    with pa.OSFile(str(asset.intact_file(f"{view}.parquet"))) as file:
         return pq.read_table(file, filters=None if label is None else pc.field("label") == label)
 
 
