@@ -114,6 +114,7 @@ def test_a_single_population_has_no_history(db):
 def test_the_population_table_is_no_part_of_a_stars_key(db):
     assert db.fit("b15", CONFIG | {"population": {"seed": 5}}, name="phat").n_pending == 0
     assert db.populations.fit("b15", name="a").asset.provenance["settings"]["population"]["seed"] == 5
+    assert db.populations.fit("b15", CONFIG | {"population_prior": "own"}, name="own").summary["status"] == "ok"
     with pytest.raises(CatalogError, match="Did you mean 'seed'"):
         db.fit("b15", CONFIG | {"population": {"sead": 5}})
 

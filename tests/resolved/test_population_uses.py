@@ -10,7 +10,7 @@ from made_up.beast import fitted_database
 from scipy.special import logsumexp
 from scipy.stats import norm
 
-from catalogdb import CatalogError
+from catalogdb import CatalogError, CatalogWarning
 from catalogdb.analysis.populations.request import Request
 from catalogdb.analysis.populations.result import TooFewStars
 from catalogdb.models.fitted_population import population_weights
@@ -52,6 +52,13 @@ def test_the_map_of_one_cell_is_near_the_whole_fit(db, whole):
     assert image.n_stars.tolist() == [[whole.n_stars]]
     assert image.av_low < image.av < image.av_high
     assert image.av[0, 0] == pytest.approx(np.median(whole.draws["av"]), abs=2 * whole.draws["av"].std())
+
+
+def test_a_map_warns_of_a_doubtful_history(db, whole, monkeypatch):
+    with monkeypatch.context() as patch:
+        store(db, patch, "poor", lambda stars: replace(whole, status="poor_fit"))
+    with pytest.warns(CatalogWarning, match="has the status poor_fit"):
+        db.resolved.av_map(60, population="poor", where="source_id < 20")
 
 
 def test_the_hess_diagrams_hold_the_fits_stars(db, whole, phat, tmp_path):

@@ -5,6 +5,7 @@ stars' own A_V would return much of their prior, and would not allow for the sta
 """
 
 import tempfile
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,12 +25,13 @@ from catalogdb.analysis.populations.result import PopulationFit
 from catalogdb.analysis.populations.stored import StoredPopulation
 from catalogdb.analysis.populations.tables import summary_row
 from catalogdb.base.cells import SquareCells
-from catalogdb.errors import CatalogError
+from catalogdb.errors import CatalogError, CatalogWarning
 from catalogdb.fitting.api import Execution
 from catalogdb.fitting.plan import ConfigSource
 from catalogdb.fitting.tasks import open_workers
 from catalogdb.regions import Region
 from catalogdb.storage.selection import Selection
+from catalogdb.wording import call
 
 USUAL_CELL_ARCSEC = 5.0
 MOST_FOR_WHOLE = 200_000  # stars behind the history; with these, its errors are far below a cell's
@@ -70,13 +72,22 @@ class MapRequest:
             require_mappable(stars.cells)
             table, seed = stars.file.read(), request.options.seed
             fitter = request.fitter(table)
-            dust = fitter.dust_fitter(whole or fitter.fit(thinned(table, MOST_FOR_WHOLE), seed))
+            whole = whole or workers.run(fitter.fit, seed, [thinned(table, MOST_FOR_WHOLE)])[0]
+            _warn_if_doubtful(whole)
+            dust = fitter.dust_fitter(whole)
             starts = range(0, len(stars.groups), CELLS_PER_TASK)
             tasks = [stars.groups[start : start + CELLS_PER_TASK] for start in starts]
             found = workers.run(_fit_cells, (dust, table, stars.cells, seed), tasks)
         rows = [row for task in found for row in task]
         require_a_fit(rows)
         return AvMap.of(rows, stars.cells, selection.release.name, self.disk)
+
+
+def _warn_if_doubtful(whole: PopulationFit) -> None:
+    if whole.status != "ok":
+        status = whole.status + f" ({', '.join(whole.at_limit)})" * (whole.status == "at_limit")
+        message = f"The fit of the whole selection has the status {status}, and every cell rests on it."
+        warnings.warn(f"{message} Examine it with {call('populations.fit')}.", CatalogWarning, stacklevel=1)
 
 
 def _fit_cells(groups: Sequence[Group], job: tuple[DustFitter, pa.Table, SquareCells, int]) -> list[dict[str, Any]]:
