@@ -11,6 +11,7 @@ import numpy as np
 from catalogdb.fitter.physics.extinction import DEFAULT_CURVE, milky_way_curve
 from catalogdb.fitter.physics.photometry import NO_DUST, library_fluxes
 from catalogdb.fitter.physics.stars import Phase, Stars
+from catalogdb.fitter.physics.white_dwarfs import Family
 from catalogdb.fitter.reddening import PIVOT_RV
 from catalogdb.fitter.xp import bands
 from catalogdb.fitter.xp.calibration import free_directions, labelled_stars, spline_basis, synthetic_magnitudes
@@ -18,6 +19,7 @@ from catalogdb.models.field.build import CALIBRATED_FLOOR_MAG
 from catalogdb.models.stellar.bundled import load_calibration
 from catalogdb.models.stellar.ingredients import Physics
 from catalogdb.models.stellar.passbands import named_passband
+from catalogdb.models.stellar.white_dwarfs import atmospheres_of
 from catalogdb.models.stellar.xp import builtin_physics, save_xp_calibration
 from scripts.calibration.dust import total_av
 from scripts.calibration.sample import TWO_MASS
@@ -99,6 +101,8 @@ def main() -> None:
     learner.learn(N_ROUNDS)
     stars, own = grid_stars(physics), learner.calibrators
     others = synthetic_magnitudes(physics.atmospheres, stars) + spline_basis(stars) @ learner.corrections
+    remnants = (atmospheres_of(family) for family in (Family.HYDROGEN, Family.HELIUM))
+    others = np.vstack([others, *(synthetic_magnitudes(own, own.libraries[0].stars) for own in remnants)])
     save_xp_calibration(learner.calibration(others, synthetic_magnitudes(physics.atmospheres, own.stars)))
     print(f"{len(own.av):,} calibrators, of which {np.sum(own.av_error < 1):,} have known dust.")
     print(f"{np.sum(learner.trust < 0.5):,} are taken to be mislabelled.")

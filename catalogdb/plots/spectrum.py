@@ -10,10 +10,12 @@ from catalogdb.fitter.physics import extinction
 from catalogdb.fitter.physics.atmospheres import SOLAR_FLUX_AT_KPC
 from catalogdb.fitter.physics.passband import AB_FLUX, Passband
 from catalogdb.fitter.physics.stars import COLUMNS, Phase, Stars
+from catalogdb.fitter.physics.white_dwarfs import Family, on_library
 from catalogdb.models.field.grid import FieldGrid
 from catalogdb.models.resolved.dust_law import DustLaw
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.stellar.passbands import named_passband
+from catalogdb.models.stellar.white_dwarfs import atmospheres_of
 from catalogdb.plots.physics import GridPhysics
 from catalogdb.plots.star import Star
 
@@ -46,8 +48,11 @@ def best_spectrum(star: Star, model_flux: Mapping[str, float]) -> Spectrum | Non
     best, source = _best_point(star), GridPhysics.of(star.sample.grid)
     if not np.isfinite(np.array([best.get(name) for name in _NEEDED], float)).all():
         return None
-    members, libraries = _members(best, source), source.physics.atmospheres.libraries
-    mix = source.physics.atmospheres.mix(members)
+    members, atmospheres = _members(best, source), source.physics.atmospheres
+    if best.get("family"):
+        atmospheres = atmospheres_of(Family(int(best["family"])))
+        members = on_library(members, atmospheres)
+    mix, libraries = atmospheres.mix(members), atmospheres.libraries
     if not mix.covered[0]:
         return None
     wavelength = np.unique(np.concatenate([library.wavelength_aa for library in libraries]))

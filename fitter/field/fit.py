@@ -59,6 +59,7 @@ def fit_stars(stars: Stars, models: Models, priors: Priors, dust: Dust, effort: 
         log_evidence=np.full(n_stars, np.nan),
         ess=np.full(n_stars, np.nan),
         chi2_min=np.full(n_stars, np.nan),
+        p_white_dwarf=np.zeros(n_stars, np.float32),
         best=np.zeros((n_stars, 6), np.float32),
         statistics=np.zeros((n_stars, len(FIELD_QUANTITIES), len(STATISTICS)), np.float32),
         draws=np.zeros((8, n_stars, max(effort.n_draws, 1)), np.float32),
@@ -87,7 +88,9 @@ def _fit_each(
         star = prepare_star(stars, index, models, priors, dust, space.star)
         count, log_integral, ess = _sample(star, models, priors, effort, space)
         if abs(log_integral) < math.inf:
-            summarize_points(models, space.points, count, space.report, results.statistics[index])
+            results.p_white_dwarf[index] = summarize_points(
+                models, space.points, count, space.report, results.statistics[index]
+            )
             save_draws(space.points, count, space.report, star.seed, results.draws[:, index])
             results.chi2_min[index] = polish_best(star, models, priors, space.points, count, results.best[index])
             results.log_evidence[index], results.ess[index] = log_integral + star.log_normalization, ess

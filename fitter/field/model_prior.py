@@ -22,14 +22,16 @@ class ModelPrior:
     def weights(self, labels: Labels, axes: Sequence[str]) -> np.ndarray:
         """(model, population). `axes` are the labels that span the grid. A factor without its label is left out."""
         weight = np.ones(len(labels[axes[0]]))
-        for axis in axes:
-            if axis != "smf":
-                weight *= _local_spacing(labels[axis])
+        families = labels.get("family", np.zeros(len(weight), np.int8))
+        for family in np.unique(families):  # each has its own lattice
+            for axis in axes:
+                if axis != "smf":
+                    weight[families == family] *= _local_spacing(labels[axis][families == family])
         if "mini" in labels:
             weight *= self.imf.density(labels["mini"])
         if self.age_weight and "agewt" in labels:
             weight *= labels["agewt"]
-        primary_labels = {*axes, "phase"} - {"smf"}
+        primary_labels = {*axes, "phase", "family"} - {"smf"}
         if "smf" in labels and labels["smf"].any():
             weight *= self._multiplicity(labels["smf"], [labels[name] for name in labels if name in primary_labels])
 

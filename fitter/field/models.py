@@ -22,6 +22,7 @@ from catalogdb.fitter.reddening import CURVED_COEFFICIENTS, LINEAR_COEFFICIENTS,
 from catalogdb.fitter.tree import Tree, build_tree
 
 MODEL_ID = len(FIELD_LABELS)  # its column in `Geometry.labels`
+IS_WHITE_DWARF = MODEL_ID + 1
 FANOUT = 8
 REACH = 2.0  # a node's models lie within this many spreads of its mean
 TOTAL_WEIGHT = 1e20  # keeps the product of a weight and a density within single precision
@@ -39,7 +40,7 @@ class Geometry(NamedTuple):
     links: np.ndarray  # (node, 4): the first child's row and the number of children
     photometry: np.ndarray  # (row, column): gray, tint and their spreads; per part m₀, a, b, spread, further terms
     slopes: np.ndarray  # (row, column): CELL_AXES for each of CELL_LABELS and each band; no rows without cells
-    labels: np.ndarray  # (model in tree order, 8): FIELD_LABELS and the model's id
+    labels: np.ndarray  # (model in tree order, 8): FIELD_LABELS, the model's id, and 1 for a white dwarf
 
 
 class Layout(NamedTuple):
@@ -149,6 +150,7 @@ def build_geometry(
     for column, name in enumerate(FIELD_LABELS):
         table[:, column] = labels[name][tree.order] if name in labels else 0
     table[:, MODEL_ID] = tree.order
+    table[:, IS_WHITE_DWARF] = labels["family"][tree.order] > 0 if "family" in labels else 0
     by_row = (
         np.pad(slopes.reshape(n_models, -1), ((n_nodes, 0), (0, 0))) if slopes.size else np.zeros((0, 4), np.float32)
     )

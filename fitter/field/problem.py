@@ -121,6 +121,7 @@ class Results(NamedTuple):
     log_evidence: np.ndarray
     ess: np.ndarray
     chi2_min: np.ndarray
+    p_white_dwarf: np.ndarray
     best: np.ndarray  # (star, 6): model id, distance, A_V, R_V, place and the departure in log L at the smallest χ²
     statistics: np.ndarray  # (star, FIELD_QUANTITIES, STATISTICS)
     draws: np.ndarray  # (8, star, draw): model id, distance, A_V, R_V, place and DEPARTURES

@@ -18,7 +18,7 @@ from catalogdb.fitter.field.departures import LOGL
 from catalogdb.fitter.field.dust_prior import most_av
 from catalogdb.fitter.field.gaussian import AV, MODULUS, Point, choose, pinned
 from catalogdb.fitter.field.integrate import Points
-from catalogdb.fitter.field.models import MODEL_ID, Models, Spot, aged, shift
+from catalogdb.fitter.field.models import IS_WHITE_DWARF, MODEL_ID, Models, Spot, aged, shift
 from catalogdb.fitter.field.photometry import fit_photometry, sharp
 from catalogdb.fitter.field.posterior import compare
 from catalogdb.fitter.field.problem import Priors
@@ -105,12 +105,18 @@ def _either(mask: Mask, a: Spot, b: Spot) -> Spot:
 
 
 @step
-def summarize_points(models: Models, points: Points, count: int, space: ReportSpace, statistics: np.ndarray) -> None:
-    """Fill `statistics` (FIELD_QUANTITIES, STATISTICS), and leave each point's labels in `space`."""
+def summarize_points(models: Models, points: Points, count: int, space: ReportSpace, statistics: np.ndarray) -> float:
+    """Fill `statistics` (FIELD_QUANTITIES, STATISTICS), and leave each point's labels in `space`.
+
+    Returns the white dwarfs' share of the weight.
+    """
+    of_all = of_white_dwarfs = splat(0)
     for first in range(0, count, WIDTH):
         spot = _spot_of(models, points, first)
         model = spot.rows - len(models.geometry.links)
         labels = gather(models.geometry.labels, model, 0) + gather(models.geometry.labels, model, 4)
+        of_all += load(points.weight, first)
+        of_white_dwarfs += load(points.weight, first) * labels[IS_WHITE_DWARF]
         store(space.labels[MODEL_ID], first, labels[MODEL_ID])
         store(space.labels[_PLACE], first, _packed(spot))
         for column in range(_N_LABELS):
@@ -127,6 +133,7 @@ def summarize_points(models: Models, points: Points, count: int, space: ReportSp
     _exponentiate(points.position[MODULUS][:count], weights, LN_DISTANCE_PER_MAG, statistics[0])
     for derived in range(len(_CONSTANTS)):
         _summarize_derived(derived, weights, space, statistics)
+    return min(total(of_white_dwarfs) / total(of_all), 1.0)
 
 
 @inline

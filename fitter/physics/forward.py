@@ -5,6 +5,7 @@ depends neither on a recipe's stars nor on its other bands.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -75,13 +76,24 @@ class ForwardModel:
     def __init__(self, atmospheres: Atmospheres, passbands: Sequence[Passband], curve: str) -> None:
         self._dusts = [NO_DUST, *((_remembered(milky_way_curve(curve, rv)), av) for rv, av in _NODES)]
         fluxes = np.split(self._integrate(atmospheres, passbands, self._dusts[: 1 + len(RV_NODES)]), len(passbands), 1)
+        self._parts = [[band] for band in passbands]
         for index, band in enumerate(passbands):
             errors = _fit(_magnitudes(fluxes[index].copy()).transpose(1, 2, 0))[1]
             if Accuracy.at_nodes([errors]).error_mag[0] > WHOLE_TOLERANCE_MAG:
-                fluxes[index] = self._integrate(atmospheres, self._split(atmospheres, band), self._dusts)
+                self._parts[index] = self._split(atmospheres, band)
+                fluxes[index] = self._integrate(atmospheres, self._parts[index], self._dusts)
         self.n_parts = [band.shape[1] for band in fluxes]
         self._ends = np.cumsum([band[0].size for band in fluxes])
         self._fluxes = np.hstack([band.reshape(len(band), -1) for band in fluxes])  # nodes within parts within bands
+
+    def of(self, atmospheres: Atmospheres) -> "ForwardModel":
+        """The same bands, split in the same way, for other spectra."""
+        other, n_whole = copy(self), 1 + len(RV_NODES)
+        fluxes = (
+            self._integrate(atmospheres, own, self._dusts[: n_whole if len(own) == 1 else None]) for own in self._parts
+        )
+        other._fluxes = np.hstack([band.reshape(len(band), -1) for band in fluxes])
+        return other
 
     def coefficients(self, *components: Mix) -> tuple[np.ndarray, Accuracy]:
         """(band, term, model) for the summed light of the components."""

@@ -15,11 +15,14 @@ CHECKS = runpy.run_path(str(Path(__file__).resolve().parents[2] / "scripts" / "c
 
 def test_stars_with_independent_answers(shared, tmp_path):
     db, fits = catalogdb.init(tmp_path / "db"), tmp_path / "fits.parquet"
-    for name in ("hosts", "giants", "m_dwarfs", "apogee", "omega_cen", "clusters"):
+    for name in ("hosts", "giants", "m_dwarfs", "apogee", "omega_cen", "clusters", "white_dwarfs"):
         db.ingest(shared / f"data/truth/{name}.parquet", name)
         db.fit(name)
     pq.write_table(db.sql("FROM fits"), fits)
-    subprocess.run([sys.executable, shared / "check_sky.py", fits, "--skip", "white_dwarfs"], check=True)
+    subprocess.run([sys.executable, shared / "check_sky.py", fits], check=True)
+    shares = db.sql("SELECT release, avg((p_white_dwarf > 0.5)::INTEGER) FROM fits GROUP BY release").to_pydict()
+    for release, share in zip(*shares.values(), strict=True):
+        assert share > 0.99 if release == "white_dwarfs" else share < 0.005, release
 
 
 def test_m67_and_orion(shared, tmp_path):

@@ -102,6 +102,7 @@ class FieldEngine:
         dimension_term = (n_bands - 3) / 2 * np.log(np.maximum(n_bands, 1)) if self.settings.dim_prior else 0
         summaries = self._summaries(results)
         best, draws = self._points(results)
+        p_white_dwarf = np.where("family" in self._labels, results.p_white_dwarf, np.float32(np.nan))
         posteriors = Posteriors(
             n_bands=n_bands,
             is_constrained=n_constraints >= LEAST_CONSTRAINTS,
@@ -113,7 +114,7 @@ class FieldEngine:
             summaries=summaries,
             draws=draws,
             extras={f"best_{name}": values for name, values in best.items()}
-            | {"gaia_blending": blending.astype(np.float32)},
+            | {"gaia_blending": blending.astype(np.float32), "p_white_dwarf": p_white_dwarf},
             texts={"dust_prior": self._dust_priors(dust, summaries["distance"][:, STATISTICS.index("p50")])},
         )
         return result_table(posteriors, self.settings)

@@ -16,7 +16,8 @@ from catalogdb.fitter.physics.stars import Resolution, Stars
 from catalogdb.fitter.reddening import CURVED_COEFFICIENTS, PART_COEFFICIENTS, summed_light
 from catalogdb.models.field.grid import FieldGrid, FieldGridWriter
 from catalogdb.models.field.recipe import DEFAULT_FEH, DEFAULT_MINI, FieldRecipe
-from catalogdb.models.stellar.bundled import load_calibration
+from catalogdb.models.field.white_dwarfs import white_dwarfs
+from catalogdb.models.stellar.bundled import TRACKS, load_calibration, load_tracks
 from catalogdb.models.stellar.calibrated import calibrated
 from catalogdb.storage.assets import stage_asset
 from catalogdb.storage.store import Store
@@ -74,6 +75,12 @@ class FieldModels:
             for cells in self.cells(feh)
             for start in range(0, len(cells.agewt), MODELS_AT_ONCE)
         ]
+
+    @property
+    def progenitors(self) -> Tracks:
+        """The built-in tracks, which are sure to span those of white dwarfs."""
+        tracks = load_tracks(*TRACKS)
+        return self.calibration.alpha.tracks(tracks) if self.calibration else tracks
 
     def corrected(self, stars: Stars) -> Stars:
         return self.calibration.temperature(stars) if self.calibration else stars
@@ -136,6 +143,11 @@ def build_field_grid(store: Store, recipe: FieldRecipe, name: str) -> FieldGrid:
                 else "No star has the recipe's mini, feh, eep and loga together. Widen them."
             )
         writer.append_cells(layer.slopes(poorer, None))
+        if recipe.has_white_dwarfs:
+            for family in white_dwarfs(models.progenitors, models.forward, models.physics.passbands):
+                writer.append(family.labels, family.coefficients)
+                writer.append_cells(family.slopes)
+                accuracies.append(family.accuracy)
         offsets = models.calibration.offsets if models.calibration else {}
         accuracy = Accuracy.worst(accuracies)
         report = {

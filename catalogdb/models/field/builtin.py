@@ -14,7 +14,7 @@ from catalogdb.storage.assets import Asset, has_asset, list_assets, open_asset, 
 from catalogdb.storage.store import Store
 from catalogdb.wording import argument
 
-VERSION = 6  # raise it when the bundled data, the default recipe or the builder changes the models
+VERSION = 7  # raise it when the bundled data, the default recipe or the builder changes the models
 # Every built-in grid has these, so that any choice among them shares one grid and one tree.
 COMMON_BANDS = (
     *("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3", "PS_g", "PS_r", "PS_i", "PS_z", "PS_y"),

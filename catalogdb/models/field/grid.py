@@ -163,10 +163,18 @@ class FieldGridWriter:
         """`lattice` names the labels that were stepped through."""
         for writer in filter(None, (self._coefficients, self._cells)):
             writer.close()
-        labels = {name: np.concatenate([piece[name] for piece in self._labels]) for name in self._labels[0]}
+        # A label that only some families have is 0 in the others.
+        kinds = {name: values.dtype for piece in self._labels for name, values in piece.items()}
+        sizes = [len(next(iter(piece.values()))) for piece in self._labels]
+        labels = {
+            name: np.concatenate(
+                [piece.get(name, np.zeros(size, kind)) for piece, size in zip(self._labels, sizes, strict=True)]
+            )
+            for name, kind in kinds.items()
+        }
         n_models = len(next(iter(labels.values())))
         models = pa.table({"model_id": np.arange(n_models, dtype=np.int32), **labels})
-        stepped = [*lattice, "phase"]
+        stepped = [*lattice, "phase", "family"]
         smooth = [name for name in models.column_names if name not in stepped]
         path = self._staged.folder / MODELS
         pq.write_table(models, path, compression="zstd", use_dictionary=stepped, use_byte_stream_split=smooth)

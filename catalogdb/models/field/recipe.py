@@ -59,6 +59,11 @@ class FieldRecipe(Ingredients):
         description="Apply the α enhancement, corrections and offsets measured on real stars. "
         "By default, only with the tracks, atmospheres and dust curve that they were measured for.",
     )
+    white_dwarfs: bool | None = Field(
+        default=None,
+        description="Add the remnants of stars of 0.8 to 8 solar masses, of every age and metallicity. "
+        "By default, unless the recipe sets its own tracks, atmospheres, `mini`, `feh`, `eep` or `loga`.",
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -74,6 +79,11 @@ class FieldRecipe(Ingredients):
     @property
     def is_calibrated(self) -> bool:
         return self._keeps("tracks", "atmospheres", "dust_curve") if self.calibrated is None else self.calibrated
+
+    @property
+    def has_white_dwarfs(self) -> bool:
+        by_default = self._keeps("tracks", "atmospheres", "mini", "feh", "eep", "loga")
+        return by_default if self.white_dwarfs is None else self.white_dwarfs
 
     def load(self, folder: Path = Path()) -> Physics:
         physics = super().load(folder)

@@ -1,7 +1,7 @@
 """The XP spectra of a grid's models. They follow from the labels, by the built-in atmospheres and their corrections."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,16 +12,28 @@ from catalogdb.fitter.physics.cells import limited
 from catalogdb.fitter.physics.evolution import Tracks
 from catalogdb.fitter.physics.field_sampling import MAIN_SEQUENCE_EEPS
 from catalogdb.fitter.physics.stars import Stars
-from catalogdb.fitter.xp.calibration import corrected_magnitudes, ignorance, kind_shares, labelled_stars
+from catalogdb.fitter.physics.white_dwarfs import Family
+from catalogdb.fitter.xp.calibration import (
+    HOTTEST_KIND,
+    N_KINDS,
+    TIGHTEST_KIND,
+    corrected_magnitudes,
+    ignorance,
+    kind_shares,
+    labelled_stars,
+    synthetic_magnitudes,
+)
 from catalogdb.fitter.xp.lattice import Lattice
 from catalogdb.fitter.xp.likelihood import Landmarks
 from catalogdb.models.stellar.bundled import load_calibration
+from catalogdb.models.stellar.white_dwarfs import atmospheres_of
 from catalogdb.models.stellar.xp import builtin_physics, load_xp_calibration
 
 Labels = Mapping[str, np.ndarray]
 
 _SURFACE = ("logt", "logg", "feh")
 _SURFACE_AXES = np.linspace(3.35, 4.85, 251), np.linspace(-1, 6, 29), np.linspace(-3, 0.5, 29)
+_WHITE_DWARF_AXES = np.linspace(3.5, 4.85, 136), np.linspace(7, 9, 5), np.linspace(-3, 0.5, 2)
 _COMPANION_AXES = (
     np.linspace(-3, 0.5, 15),
     np.linspace(-1, 1.7, 136),
@@ -35,6 +47,7 @@ _LN_10 = np.log(10)
 class SpectralModels:
     def __init__(self) -> None:
         self.physics, self.calibration = builtin_physics(), load_xp_calibration()
+        self._surfaces = cache(self._tabulate)
 
     def components(self, labels: Labels, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(model, component) and (model, component, axis), given the slopes of CELL_LABELS."""
@@ -54,7 +67,11 @@ class SpectralModels:
         """The bands at 1 kpc, with any companion, and their slopes. `ratios` are all the grid's mass ratios."""
         names = (*_SURFACE, "logl")
         own = slopes[:, [CELL_LABELS.index(name) for name in names]]
-        magnitudes, changes = self._light(np.column_stack([labels[name] for name in names]), own)
+        points, families = np.column_stack([labels[name] for name in names]), _families(labels)
+        magnitudes, changes = self._light(points, own)
+        for family in np.unique(families[families > 0]):
+            rows = families == family
+            magnitudes[rows], changes[rows] = self._light(points[rows], own[rows], Family(family))
         if len(pairs := np.flatnonzero(labels["smf"] if {"smf", "mini", "loga"} <= labels.keys() else 0)):
             primaries = {name: values[pairs] for name, values in labels.items()}
             other, other_changes = self._light(*self._companions(primaries, slopes[pairs], ratios))
@@ -64,20 +81,30 @@ class SpectralModels:
         return magnitudes, changes
 
     def landmarks(self, labels: Labels) -> Landmarks:
-        surface = np.column_stack([labels[name] for name in _SURFACE])
+        surface, families = np.column_stack([labels[name] for name in _SURFACE]), _families(labels)
+        surface[families > 0, -1] = 0
+        groups = (self._landmarks(surface[families == family], Family(family)) for family in np.unique(families))
+        components, steps, amounts = (np.concatenate(arrays, dtype=np.float32) for arrays in zip(*groups, strict=True))
+        return Landmarks(np.ascontiguousarray(components.T), np.ascontiguousarray(steps), amounts)
+
+    def _landmarks(self, surface: np.ndarray, family: Family) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         cells = np.floor(surface / _LANDMARK_STEPS + 100) @ [1e6, 1e3, 1]
         _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
         centres = np.column_stack([np.bincount(cell, own) / counts for own in surface.T])
         centres = np.pad(centres, ((0, -len(centres) % WIDTH), (0, 0)), "edge")
-        magnitudes, steps = self._surfaces.at(centres, np.tile(np.diag(_LANDMARK_STEPS), (len(centres), 1, 1)))
+        magnitudes, steps = self._surfaces(family).at(centres, np.tile(np.diag(_LANDMARK_STEPS), (len(centres), 1, 1)))
         stars, projection = labelled_stars(*centres.T), self.calibration.projection
-        amounts = np.hstack([kind_shares(stars), kind_shares(stars) * ignorance(self.calibration, stars)[:, None]])
-        arrays = projection @ magnitudes.T, (projection @ steps).mT, amounts
-        return Landmarks(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+        shares = kind_shares(stars)
+        amounts = np.hstack([shares, shares * ignorance(self.calibration, stars)[:, None]])
+        if family:  # no calibrator is one, so no error of APOGEE's applies, and no correction
+            amounts = np.tile(np.eye(N_KINDS)[[TIGHTEST_KIND, HOTTEST_KIND]].ravel(), (len(centres), 1))
+        return magnitudes @ projection.T, (projection @ steps).mT, amounts
 
-    def _light(self, labels: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _light(
+        self, labels: np.ndarray, slopes: np.ndarray, family: Family = Family.STARS
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Of single stars, from _SURFACE and log L."""
-        magnitudes, changes = self._surfaces.at(labels[:, :3], slopes[:, :3])
+        magnitudes, changes = self._surfaces(family).at(labels[:, :3], slopes[:, :3])
         magnitudes -= 2.5 * labels[:, 3:]
         changes -= 2.5 * slopes[:, 3:]
         return magnitudes, changes
@@ -108,12 +135,13 @@ class SpectralModels:
         change = limited(-before, np.where(smf < ratios[-1], after, np.nan))
         return (change * 0.01 / np.maximum(own - light(0.99 * smf), 1e-9)).clip(0, 1)
 
-    @cached_property
-    def _surfaces(self) -> Lattice:
+    def _tabulate(self, family: Family) -> Lattice:
         def magnitudes(*labels: np.ndarray) -> np.ndarray:
+            if family:
+                return synthetic_magnitudes(atmospheres_of(family), labelled_stars(*labels))
             return corrected_magnitudes(self.calibration, self.physics.atmospheres, labelled_stars(*labels))
 
-        return Lattice.of(magnitudes, *_SURFACE_AXES)
+        return Lattice.of(magnitudes, *(_WHITE_DWARF_AXES if family else _SURFACE_AXES))
 
     @cached_property
     def _dwarfs(self) -> Lattice:
@@ -126,3 +154,7 @@ class SpectralModels:
             layers.append(curves.at_age(np.repeat(curve, len(logas)), np.tile(logas, len(curve))))
         stars = load_calibration().temperature(Stars.concatenate(layers))
         return Lattice(_COMPANION_AXES, np.column_stack([stars[name] for name in (*_SURFACE, "logl")]).astype("f4"))
+
+
+def _families(labels: Labels) -> np.ndarray:
+    return labels.get("family", np.zeros(len(labels["logt"]), np.int8))
