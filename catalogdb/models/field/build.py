@@ -143,12 +143,12 @@ def build_field_grid(store: Store, recipe: FieldRecipe, name: str) -> FieldGrid:
                 else "No star has the recipe's mini, feh, eep and loga together. Widen them."
             )
         writer.append_cells(layer.slopes(poorer, None))
+        offsets = models.calibration.offsets if models.calibration else {}
         if recipe.has_white_dwarfs:
-            for family in white_dwarfs(models.progenitors, models.forward, models.physics.passbands):
+            for family in white_dwarfs(models.progenitors, models.forward, models.physics.passbands, offsets):
                 writer.append(family.labels, family.coefficients)
                 writer.append_cells(family.slopes)
                 accuracies.append(family.accuracy)
-        offsets = models.calibration.offsets if models.calibration else {}
         accuracy = Accuracy.worst(accuracies)
         report = {
             "n_outside_atmospheres": n_outside,

@@ -1,6 +1,6 @@
 """The families of white dwarfs in a field grid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,11 @@ from catalogdb.fitter.physics.forward import Accuracy, ForwardModel
 from catalogdb.fitter.physics.passband import Passband
 from catalogdb.fitter.physics.photometry import library_fluxes
 from catalogdb.fitter.physics.white_dwarfs import CHANNELS, Family, Remnants, on_library
+from catalogdb.fitter.reddening import PART_COEFFICIENTS
 from catalogdb.models.stellar.white_dwarfs import atmospheres_of, cooling_of
+
+# m(AB) less SDSS's own magnitudes (Eisenstein et al. 2006).
+_SURVEY_ERRORS_MAG = {"SDSS_u": -0.04, "SDSS_i": 0.015, "SDSS_z": 0.03}
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,20 @@ class Members:
     accuracy: Accuracy
 
 
-def white_dwarfs(tracks: Tracks, forward: ForwardModel, passbands: Sequence[Passband]) -> Iterator[Members]:
-    """`tracks` give the progenitors' lifetimes."""
+def white_dwarfs(
+    tracks: Tracks, forward: ForwardModel, passbands: Sequence[Passband], offsets: Mapping[str, float]
+) -> Iterator[Members]:
+    """`tracks` give the progenitors' lifetimes, and `offsets` are the grid's factors on observed fluxes.
+
+    Those were measured on cool stars, and mostly mend their models. The surveys' zero points rest on white dwarfs, so
+    these take the same factors, which then cancel, and only the errors that are known to be a survey's own.
+    """
+    names = [passband.name for passband in passbands]
+    shifts = np.array([-2.5 * np.log10(offsets.get(name, 1)) - _SURVEY_ERRORS_MAG.get(name, 0) for name in names])
     for family, channel in CHANNELS.items():
-        yield _members(family, Remnants(channel, cooling_of(family), tracks), forward, passbands)
+        members = _members(family, Remnants(channel, cooling_of(family), tracks), forward, passbands)
+        members.coefficients[:, ::PART_COEFFICIENTS] += shifts[:, None, None]
+        yield members
 
 
 def _members(family: Family, remnants: Remnants, forward: ForwardModel, passbands: Sequence[Passband]) -> Members:
