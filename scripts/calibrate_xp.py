@@ -92,7 +92,7 @@ def grid_stars(physics: Physics) -> Stars:
         physics.evolution.isochrone(loga, feh) for loga in (7.5, 8.5, 9.3, 10) for feh in (-2, -1, -0.4, 0, 0.3)
     )
     stars = Stars.concatenate([isochrone.take(slice(None, None, 3)) for isochrone in isochrones if isochrone])
-    return load_calibration().temperature(stars.take(stars["phase"] < Phase.PULSING_AGB))
+    return load_calibration().temperature(stars.take((stars["phase"] < Phase.PULSING_AGB) & (stars["mini"] > 0.08)))
 
 
 def main() -> None:

@@ -93,12 +93,14 @@ def free_directions() -> np.ndarray:
 
 def synthetic_magnitudes(atmospheres: Atmospheres, stars: Stars) -> np.ndarray:
     """(star, band) for one solar luminosity at 1 kpc, without corrections. Beyond the libraries, their edges serve."""
-    flux = np.empty((len(stars), len(band_means(WAVELENGTH_NM))))
-    is_left = np.ones(len(stars), bool)
-    for library in atmospheres.libraries:
-        own = is_left & ((stars["logt"] <= library.logt.max()) | (library is atmospheres.libraries[-1]))
-        flux[own] = library.interpolate(library.shapes @ band_weights(library.wavelength_aa).T, stars.take(own))
-        is_left &= ~own
+    libraries, mix = atmospheres.libraries, atmospheres.mix(stars.replace(logl=np.zeros(len(stars))))
+    fluxes = [library.shapes @ band_weights(library.wavelength_aa).T for library in libraries]
+    flux, logt = mix(np.concatenate(fluxes)), stars["logt"]
+    # The nearest in Teff, and of those the largest.
+    gaps = [abs(logt - logt.clip(own.logt.min(), own.logt.max())) + 1e-3 / len(own.logt) for own in libraries]
+    for index, library in enumerate(libraries):
+        is_own = ~mix.covered & (np.argmin(gaps, axis=0) == index)
+        flux[is_own] = library.interpolate(fluxes[index], stars.take(is_own))
     return -2.5 * np.log10(flux * SOLAR_FLUX_AT_KPC)
 
 

@@ -11,6 +11,7 @@ from catalogdb.fitter.xp.calibration import Calibration
 from catalogdb.models.stellar import DATA, bundled
 from catalogdb.models.stellar.calibrated import calibrated
 from catalogdb.models.stellar.ingredients import Physics
+from catalogdb.models.stellar.ultracool import with_ultracool
 
 XP_CALIBRATION = DATA / "xp.npz"
 
@@ -36,6 +37,5 @@ def save_xp_calibration(calibration: Calibration) -> None:
 def builtin_physics() -> Physics:
     """The tracks and spectra of the built-in grid."""
     atmospheres = Atmospheres([*map(bundled.load_library, bundled.LIBRARIES)])
-    return calibrated(
-        Physics(bundled.load_tracks(*bundled.TRACKS), atmospheres, [], []), bundled.load_calibration(), bundled.TRACKS
-    )
+    physics = with_ultracool(Physics(bundled.load_tracks(*bundled.TRACKS), atmospheres, [], []))
+    return calibrated(physics, bundled.load_calibration(), bundled.TRACKS)
