@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from catalogdb import sql
 from catalogdb.base.text import user_path
+from catalogdb.base.xp import XP_FLUX
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.header import Header
 from catalogdb.ingest.intake import has_values, refuse_new_meanings, require_unique_ids, sorter_of, take_in_for_sql
@@ -77,7 +78,7 @@ def apply_delta(
     [counts] = connection.execute(sql.load("ingest/delta_counts")).fetchall()
     changes = dict(zip(("added", "changed", "with the same fit inputs", "removed"), counts, strict=True))
     report = replace(report, changes=changes)
-    absent = [name for name in (*parent.bands, *MEASUREMENTS) if name not in report.values]
+    absent = [name for name in (*parent.bands, *MEASUREMENTS, XP_FLUX) if name not in report.values]
     lacking = [name for name in absent if has_values(parent, name)]
     if plans and lacking:
         note = f"The delta lacks {', '.join(lacking)}. A row replaces a whole star, so its stars have none."

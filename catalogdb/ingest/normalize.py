@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from catalogdb.base.arrow import nullable
 from catalogdb.base.sky import sky_columns
+from catalogdb.base.xp import XP_FLUX
 from catalogdb.ingest.astrometry import check_parallax_scale, read_coordinate, read_measurement
 from catalogdb.ingest.cells import converted, is_text, trimmed
 from catalogdb.ingest.cuts import FAILED
@@ -76,8 +77,10 @@ def normalize(plan: Plan, batch: pa.RecordBatch, place: Place, schema: pa.Schema
     for name in (*plan.quantities, *plan.bands):
         stored = stars[f"{name}_flux" if name in plan.bands else name]
         rows.counts[name, "measured"] = len(stored) - stored.null_count
-    if spectra and plan.check_units:
-        check_spectrum_scale(stars, plan.source.name)
+    if spectra:
+        rows.counts[XP_FLUX, "measured"] = len(stars) - stars[XP_FLUX].null_count
+        if plan.check_units:
+            check_spectrum_scale(stars, plan.source.name)
     return Normalized(stars, set_aside, rows.counts)
 
 

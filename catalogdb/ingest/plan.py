@@ -224,8 +224,6 @@ def _with_other_columns(plan: Plan, request: Request) -> Plan:
     notes = unused_notes(header, leftovers, request.known_bands, has_parallax="parallax" in rules)
     if renamed := [f"{name} is now {stored}" for name, stored in others.items() if stored != chosen.get(name, name)]:
         notes.append(f"Renamed, since the name is in use: {', '.join(renamed)}.")
-    if spectra:
-        notes.append(f"Gaia XP spectra are stored as {' and '.join(spectra)}.")
     if chosen:
         notes.append(f"Renamed by the map: {', '.join(f'{old} is now {new}' for old, new in chosen.items())}.")
     if two_sided:

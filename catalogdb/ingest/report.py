@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from catalogdb.base.display import Cells, Part, Readable
+from catalogdb.base.xp import XP_FLUX
 from catalogdb.ingest.column_map import BandRule, Rule
 from catalogdb.ingest.plan import Plan
 from catalogdb.ingest.saturation import saturation_notes
@@ -63,6 +64,8 @@ def describe(release: str, plans: Sequence[Plan], counts: Counter[tuple[str, str
     for plan in plans:
         mapping |= {name: _describe_rule(plan, rule) for name, rule in plan.rules.items()}
     values: dict[str, Any] = {name: {"measured": 0} for plan in plans for name in (*plan.quantities, *plan.bands)}
+    if any(plan.has_spectra for plan in plans):
+        mapping[XP_FLUX], values[XP_FLUX] = "Gaia XP spectra", {"measured": 0}
     for (name, outcome), count in counts.items():
         values[name][outcome] = int(count)
     bands = list(dict.fromkeys(band for plan in plans for band in plan.bands))

@@ -59,7 +59,7 @@ def write_raw(path):
 @pytest.mark.parametrize("suffix", ["csv", "ecsv", "fits", "xml"])
 def test_a_join_adds_the_archives_spectra_by_id(db, tmp_path, suffix):
     write_raw(path := tmp_path / f"XP_SAMPLED_RAW.{suffix}")
-    db.join(path, "both", id_column="source_id")
+    assert db.join(path, "both", id_column="source_id").values["xp_flux"] == {"measured": 2}
     assert stored(db, "both") == [*FLUX[:2].tolist(), None]
     db.ingest(pa.table(GAIA | {name: [*own[:2], None] for name, own in NATIVE.items()}), "direct")
     assert keys(db, "both") == keys(db, "direct")

@@ -32,7 +32,7 @@ from catalogdb.models.stellar.xp import builtin_physics, load_xp_calibration
 Labels = Mapping[str, np.ndarray]
 
 _SURFACE = ("logt", "logg", "feh")
-_SURFACE_AXES = np.linspace(3.14, 4.85, 286), np.linspace(-1, 6, 29), np.linspace(-3, 0.5, 29)
+_SURFACE_AXES = np.linspace(3.29, 4.85, 261), np.linspace(-1, 6, 29), np.linspace(-3, 0.5, 29)
 _WHITE_DWARF_AXES = np.linspace(3.5, 4.85, 136), np.linspace(7, 9, 5), np.linspace(-3, 0.5, 2)
 _COMPANION_AXES = (
     np.linspace(-3, 0.5, 15),
