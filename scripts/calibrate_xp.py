@@ -102,8 +102,8 @@ def main() -> None:
     stars, own = grid_stars(physics), learner.calibrators
     others = synthetic_magnitudes(physics.atmospheres, stars) + spline_basis(stars) @ learner.corrections
     remnants = (atmospheres_of(family) for family in (Family.HYDROGEN, Family.HELIUM))
-    others = np.vstack([others, *(synthetic_magnitudes(own, own.libraries[0].stars) for own in remnants)])
-    save_xp_calibration(learner.calibration(others, synthetic_magnitudes(physics.atmospheres, own.stars)))
+    white_dwarfs = np.vstack([synthetic_magnitudes(each, each.libraries[0].stars) for each in remnants])
+    save_xp_calibration(learner.calibration(synthetic_magnitudes(physics.atmospheres, own.stars), others, white_dwarfs))
     print(f"{len(own.av):,} calibrators, of which {np.sum(own.av_error < 1):,} have known dust.")
     print(f"{np.sum(learner.trust < 0.5):,} are taken to be mislabelled.")
 

@@ -24,7 +24,6 @@ _GIANT_TEFF_K, _DWARF_TEFF_K = (3600, 4000, 4500, 5100), (3400, 4200, 5200, 6300
 _GIANT_LOGG, _POOR_FEH = (3.2, 3.9), (-1.4, -0.6)
 _HOTTEST_K = (20_000, 25_000)
 N_KINDS = len(_GIANT_TEFF_K) + len(_DWARF_TEFF_K) + 2
-TIGHTEST_KIND, HOTTEST_KIND = _GIANT_TEFF_K.index(4500), N_KINDS - 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Calibration:
     scatter: np.ndarray  # (N_KINDS, band, band): the covariance of stars about the corrected models
     usual: np.ndarray  # (band, band): its mean over the calibrators
     uncorrected: np.ndarray  # (N_KINDS, band, band): that of the corrections themselves; it counts times `ignorance`
+    white_dwarfs: np.ndarray  # (band, band): in place of both, since no calibrator is one
     dust: np.ndarray  # (band, band): of dust curves beyond what R_V describes, per A_V²
     noise: np.ndarray  # (band, band): of the measurements, per product of the two bands' quoted errors
     typical_error: np.ndarray  # (band,): the calibrators' median quoted error

@@ -31,7 +31,9 @@ class Landmarks(NamedTuple):
 
     components: np.ndarray  # (component, landmark)
     steps: np.ndarray  # (landmark, N_LABELS, component): the change from one landmark to the next
-    amounts: np.ndarray  # (landmark, part): of each kind's `Calibration.scatter`, and then of its `uncorrected`
+    amounts: (
+        np.ndarray
+    )  # (landmark, part): of each kind's `Calibration.scatter` and `uncorrected`, and of `white_dwarfs`
 
 
 class _Errors(NamedTuple):
@@ -52,7 +54,7 @@ def likelihoods(
     magnitude: np.ndarray, error: np.ndarray, gray_error: np.ndarray, calibration: Calibration, landmarks: Landmarks
 ) -> np.ndarray:
     """One SPECTRUM for each row of `bands.magnitudes`. `gray_error` is an error that a star's bands all share."""
-    parts = np.concatenate([calibration.scatter, calibration.uncorrected, [calibration.dust]])
+    parts = np.concatenate([calibration.scatter, calibration.uncorrected, [calibration.white_dwarfs, calibration.dust]])
     errors = _Errors(parts, calibration.noise, calibration.usual, calibration.components, usual_factor(calibration))
     results = np.zeros(len(magnitude), SPECTRUM)
     _each(magnitude, error, gray_error, errors, landmarks, results)

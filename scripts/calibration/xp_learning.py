@@ -24,6 +24,7 @@ from catalogdb.fitter.xp.calibration import (
     STUDENT_FREEDOM,
     Calibration,
     kind_shares,
+    labelled_stars,
     spline_basis,
 )
 
@@ -91,17 +92,28 @@ class Learner:
                 self.calibrators.av + np.vecdot(to_av, residual) + self.av * (to_av[:, XP] @ self.curve_change)
             ).clip(0)
 
-    def calibration(self, others: np.ndarray, synthetic: np.ndarray) -> Calibration:
-        """`others` are corrected spectra (star, band) of every kind in a grid, and `synthetic` the calibrators' own."""
+    def calibration(self, synthetic: np.ndarray, others: np.ndarray, white_dwarfs: np.ndarray) -> Calibration:
+        """Given spectra (star, band): the calibrators' own, corrected ones of every kind in a grid, and white dwarfs'."""
         typical = np.nanmedian(self.calibrators.error[:, XP], axis=0)
         usual = np.tensordot(self.shares.mean(axis=0), self.scatter, 1)
         corrections = self.basis @ self.corrections
         noise = self.noise * np.outer(typical, typical)
         # A kind of star that scatters widely can bear to lose more of its spectrum.
         looseness = self.shares @ np.trace(np.linalg.solve(usual + noise, self.scatter + noise), axis1=1, axis2=2)
-        models = np.vstack([(synthetic + corrections) / np.sqrt(looseness / N_BANDS)[:, None], OTHERS_WEIGHT * others])
+        models = np.vstack(
+            [(synthetic + corrections) / np.sqrt(looseness / N_BANDS)[:, None], OTHERS_WEIGHT * others, white_dwarfs]
+        )
         components, projection = _principal_components(models, self._directions()[0, :, XP], usual + noise)
-        lost = (synthetic + corrections) @ (np.eye(N_BANDS) - projection.T @ components)
+        loss = np.eye(N_BANDS) - projection.T @ components
+        lost, uncorrected = (synthetic + corrections) @ loss, self._moments_by_kind(corrections)
+        # White dwarfs take the least scatter of any kind, which has least of APOGEE's errors, and no corrections.
+        least = self.scatter[np.argmin(np.trace(self.scatter, axis1=1, axis2=2))]
+        [hottest] = kind_shares(labelled_stars(*np.array([[4.3], [4.0], [0.0]])))
+        remnants = (
+            least
+            + np.tensordot(hottest, uncorrected, 1)
+            + loss.T @ white_dwarfs.T @ white_dwarfs @ loss / len(white_dwarfs)
+        )
         nearby = gaussian_filter((self.trust @ self.basis).reshape(SPLINE_SHAPE), 0.6, mode="constant")
         return Calibration(
             corrections=self.corrections.reshape(*SPLINE_SHAPE, N_BANDS),
@@ -110,7 +122,8 @@ class Learner:
             projection=projection,
             scatter=self.scatter + self._moments_by_kind(lost),
             usual=usual,
-            uncorrected=self._moments_by_kind(corrections),
+            uncorrected=uncorrected,
+            white_dwarfs=remnants,
             dust=self.dust,
             noise=self.noise,
             typical_error=typical,

@@ -6,7 +6,7 @@ from catalogdb.fitter.constants import CELL_AXES, CELL_LABELS, LN_FLUX_PER_MAG, 
 from catalogdb.fitter.derived import shifts
 from catalogdb.fitter.reddening import PIVOT_RV, reddened_magnitudes
 from catalogdb.fitter.xp.bands import EDGES, ZERO_POINT
-from catalogdb.fitter.xp.calibration import N_KINDS, TIGHTEST_KIND, kind_shares, labelled_stars
+from catalogdb.fitter.xp.calibration import kind_shares, labelled_stars
 from catalogdb.models.field.xp import SpectralModels
 
 BANDS = ["Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3", "2MASS_J", "2MASS_H", "2MASS_Ks"]
@@ -27,8 +27,9 @@ def stars_with_spectra(grid, model_ids, seed=0):
     spectra = spectra + shifts(changes, point["place"]) + modulus
     spectra += np.column_stack([av, av * (PIVOT_RV / rv - 1)]) @ calibration.components[1:3]
     shares = kind_shares(labelled_stars(own["logt"], own["logg"], own["feh"]))
-    shares[own.get("family", 0) > 0] = np.eye(N_KINDS)[TIGHTEST_KIND]
-    covariance = np.tensordot(shares, calibration.scatter, 1) + av[:, None, None] ** 2 * calibration.dust
+    covariance = np.tensordot(shares, calibration.scatter, 1)
+    covariance[own.get("family", 0) > 0] = calibration.white_dwarfs
+    covariance += av[:, None, None] ** 2 * calibration.dust
     spectra += np.matvec(
         np.linalg.cholesky(covariance + ERROR_MAG**2 * calibration.noise), rng.normal(size=spectra.shape)
     )

@@ -14,9 +14,6 @@ from catalogdb.fitter.physics.field_sampling import MAIN_SEQUENCE_EEPS
 from catalogdb.fitter.physics.stars import Stars
 from catalogdb.fitter.physics.white_dwarfs import Family
 from catalogdb.fitter.xp.calibration import (
-    HOTTEST_KIND,
-    N_KINDS,
-    TIGHTEST_KIND,
     corrected_magnitudes,
     ignorance,
     kind_shares,
@@ -94,10 +91,10 @@ class SpectralModels:
         centres = np.pad(centres, ((0, -len(centres) % WIDTH), (0, 0)), "edge")
         magnitudes, steps = self._surfaces(family).at(centres, np.tile(np.diag(_LANDMARK_STEPS), (len(centres), 1, 1)))
         stars, projection = labelled_stars(*centres.T), self.calibration.projection
-        shares = kind_shares(stars)
-        amounts = np.hstack([shares, shares * ignorance(self.calibration, stars)[:, None]])
-        if family:  # no calibrator is one, so no error of APOGEE's applies, and no correction
-            amounts = np.tile(np.eye(N_KINDS)[[TIGHTEST_KIND, HOTTEST_KIND]].ravel(), (len(centres), 1))
+        shares = kind_shares(stars) * (not family)
+        amounts = np.column_stack(
+            [shares, shares * ignorance(self.calibration, stars)[:, None], np.full(len(stars), bool(family))]
+        )
         return magnitudes @ projection.T, (projection @ steps).mT, amounts
 
     def _light(
