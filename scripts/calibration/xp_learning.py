@@ -93,7 +93,7 @@ class Learner:
             ).clip(0)
 
     def calibration(self, synthetic: np.ndarray, others: np.ndarray, white_dwarfs: np.ndarray) -> Calibration:
-        """Given spectra (star, band): the calibrators' own, corrected ones of every kind in a grid, and white dwarfs'."""
+        """From spectra (star, band): the calibrators' own, corrected ones of every kind, and white dwarfs'."""
         typical = np.nanmedian(self.calibrators.error[:, XP], axis=0)
         usual = np.tensordot(self.shares.mean(axis=0), self.scatter, 1)
         corrections = self.basis @ self.corrections

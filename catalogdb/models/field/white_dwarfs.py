@@ -14,9 +14,6 @@ from catalogdb.fitter.physics.white_dwarfs import CHANNELS, Family, Remnants, on
 from catalogdb.fitter.reddening import PART_COEFFICIENTS
 from catalogdb.models.stellar.white_dwarfs import atmospheres_of, cooling_of
 
-# m(AB) less SDSS's own magnitudes (Eisenstein et al. 2006).
-_SURVEY_ERRORS_MAG = {"SDSS_u": -0.04, "SDSS_i": 0.015, "SDSS_z": 0.03}
-
 
 @dataclass(frozen=True)
 class Members:
@@ -34,10 +31,9 @@ def white_dwarfs(
     """`tracks` give the progenitors' lifetimes, and `offsets` are the grid's factors on observed fluxes.
 
     Those were measured on cool stars, and mostly mend their models. The surveys' zero points rest on white dwarfs, so
-    these take the same factors, which then cancel, and only the errors that are known to be a survey's own.
+    these take the same factors, which then cancel.
     """
-    names = [passband.name for passband in passbands]
-    shifts = np.array([-2.5 * np.log10(offsets.get(name, 1)) - _SURVEY_ERRORS_MAG.get(name, 0) for name in names])
+    shifts = -2.5 * np.log10([offsets.get(passband.name, 1) for passband in passbands])
     for family, channel in CHANNELS.items():
         members = _members(family, Remnants(channel, cooling_of(family), tracks), forward, passbands)
         members.coefficients[:, ::PART_COEFFICIENTS] += shifts[:, None, None]
