@@ -145,9 +145,8 @@ def _calibrated(source: Source, header: Header) -> Source:
         if is_whole.any():
             frame = pd.DataFrame({role: list(values[is_whole]) for role, values in arrays.items()})
             frame["source_id"], frame["solution_id"] = frame.index, _DR3_SOLUTION
-            for (
-                band
-            ) in _PHOTOMETERS:  # GaiaXPy divides the errors by the standard deviation, and multiplies by it again
+            # GaiaXPy divides the errors by the standard deviation, and multiplies by it again.
+            for band in _PHOTOMETERS:
                 frame[f"{band}_n_parameters"], frame[f"{band}_standard_deviation"] = _N_COEFFICIENTS, 1.0
             result, _ = gaiaxpy.calibrate(frame, save_file=False, release="dr3", disable_info=True)
             samples[:, is_whole] = [np.stack(result[name]) for name in _ARCHIVE]

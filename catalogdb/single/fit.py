@@ -26,6 +26,7 @@ from catalogdb.storage.store import Store
 # A median then wanders by under 2% of its error, which is printed to two digits.
 EFFORT = {"min_ess": 6000, "max_points": 200_000, "precise_factor": 1, "n_draws": 10_000}
 _ZERO_POINT_SHARE = 0.005  # of a parallax; a smaller zero point is not worth a note
+_NOTABLE_CHANCE = 0.05
 _MOST_NEAR_AV = 0.3  # mag; several times what the dust prior expects at NEAR_KPC
 
 
@@ -87,6 +88,11 @@ def _notes(job: Job, measured: list[str], summary: Mapping[str, Any]) -> Iterato
             yield f"The parallax was not corrected. If it is as Gaia published it, {remedy}."
     if blending := summary["gaia_blending"]:
         yield f"{blending:.1%} of BP and RP was taken off as a neighbour's light, since they are too bright for G."
+    if (chance := summary["p_white_dwarf"] or 0) > _NOTABLE_CHANCE:
+        yield (
+            f"It is a white dwarf with probability {chance:.2f}. "
+            "The [Fe/H] of one is its progenitor's, and its age includes the progenitor's life."
+        )
     if summary["distance_p50"] < NEAR_KPC and summary["av_p16"] > _MOST_NEAR_AV and "av" not in measured:
         yield (
             f"A_V = {summary['av_p50']:.1f} is too much dust for a star within {1000 * NEAR_KPC:g} pc. "

@@ -59,7 +59,7 @@ class StarFit(Readable):
         if not self.culprits:
             return (
                 f"{verdict} Leaving out up to {MOST_LEFT_OUT} of them does not help, or leaves too few. "
-                "Check them all. The star may be a blend, a variable or a white dwarf."
+                "Check them all. The star may be a blend, a variable or a quasar."
             )
         choices = ", or without ".join(" and ".join(names) for names in self.culprits)
         return f"{verdict} The fit is ok without {choices}."

@@ -31,9 +31,7 @@ class Landmarks(NamedTuple):
 
     components: np.ndarray  # (component, landmark)
     steps: np.ndarray  # (landmark, N_LABELS, component): the change from one landmark to the next
-    amounts: (
-        np.ndarray
-    )  # (landmark, part): of each kind's `Calibration.scatter` and `uncorrected`, and of `white_dwarfs`
+    amounts: np.ndarray  # (landmark, part): of `Calibration.scatter` and `uncorrected` by kind, and `white_dwarfs`
 
 
 class _Errors(NamedTuple):

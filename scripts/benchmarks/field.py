@@ -4,7 +4,6 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 import catalogdb
-from catalogdb.base.arrow import float_column, with_columns
+from catalogdb.base.arrow import float_column
 from catalogdb.database import Database
 from catalogdb.fitting.engines.field import FieldEngine
 from catalogdb.settings.field import FieldSettings
@@ -82,7 +81,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
             db.ingest(SHARED / "data" / REAL_FIELDS[name], original, columns=ROOT / f"examples/{name}_columns.toml")
         else:
             db.simulate(original, min(n_stars, N_SIMULATED), case.settings, seed=number, **case.survey)
-        db.ingest(_many_like(db, original, n_stars), release)
+        db.ingest(many_like(db, original, n_stars), release)
         db.fit(release, case.settings, where="source_id < 10", name="timed")  # builds the tree
         peer = brutus_seconds_per_star(db, release, n_peer_stars, scratch) if case.beside_brutus else None
         yield from _time_fit(db, name, release, n_stars, peer)
@@ -90,25 +89,6 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
             yield from _time_fit(db, name, release, n_stars // 5, peer)
         if name == "orion":
             yield from _orion_extras(db, release, n_stars, peer, scratch)
-    yield from _spectra(db, n_headline // 5)
-
-
-def _spectra(db: Database, n_stars: int) -> Iterator[Timing]:
-    """Real stars with XP spectra and 2MASS, beside the eight-band case on the same grid."""
-    from scripts.calibration.xp import library_table, xp_library
-
-    db.simulate("eight", min(n_stars, N_SIMULATED), seed=len(CASES))
-    library = library_table(np.random.default_rng(0).choice(xp_library(set_aside=True), n_stars))
-    distinct = {"source_id": np.arange(n_stars), "ra": (float_column(library, "ra") + 1e-9 * np.arange(n_stars)) % 360}
-    costs = []
-    for release, stars in {
-        "bands": _many_like(db, "eight", n_stars),
-        "spectra": with_columns(library, distinct),
-    }.items():
-        db.ingest(stars, release)
-        db.fit(release, where="source_id < 10")  # builds the tables
-        costs.append(time_call(partial(db.fit, release, overrides={"max_points": 8208})))
-    yield Timing("XP spectra", "python", n_stars, costs[1], "8 bands", costs[0].seconds)
 
 
 def _time_fit(
@@ -136,7 +116,7 @@ def _orion_extras(db: Database, release: str, n_stars: int, peer: float | None, 
     yield Timing("demo, cold cache", "command", 1, time_process(*cold, "demo", scratch / "demo"))
 
 
-def _many_like(db: Database, original: str, n_stars: int) -> pa.Table:
+def many_like(db: Database, original: str, n_stars: int) -> pa.Table:
     """Distinct stars: a release's that have four bands, each shifted by a third of its errors."""
     release = open_release(db.store, original)
     few, rng = db.sql("FROM stars WHERE release = ?", [original]), np.random.default_rng(0)

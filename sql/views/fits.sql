@@ -19,7 +19,8 @@ SELECT NULL::VARCHAR AS config, NULL::VARCHAR AS config_key, NULL::VARCHAR AS gr
     NULL::VARCHAR AS status, NULL::SMALLINT AS n_bands, NULL::SMALLINT AS n_detected,
     NULL::FLOAT AS chi2_min, NULL::FLOAT AS p_value, NULL::FLOAT AS log_evidence, NULL::FLOAT AS ess,
     $summaries,
-    NULL::INTEGER AS best_place, NULL::FLOAT AS best_dlogl, NULL::FLOAT AS gaia_blending, NULL::VARCHAR AS dust_prior,
+    NULL::INTEGER AS best_place, NULL::FLOAT AS best_dlogl, NULL::FLOAT AS gaia_blending,
+    NULL::FLOAT AS p_white_dwarf, NULL::VARCHAR AS dust_prior,
     NULL::INTEGER[] AS draw_model_id, NULL::FLOAT[] AS draw_distance, NULL::FLOAT[] AS draw_av, NULL::FLOAT[] AS draw_rv,
     NULL::INTEGER[] AS draw_place, NULL::FLOAT[] AS draw_dlogl, NULL::FLOAT[] AS draw_dlogt, NULL::FLOAT[] AS draw_dfeh
 LIMIT 0;

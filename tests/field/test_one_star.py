@@ -251,3 +251,10 @@ def test_a_star_from_the_archive(archive):
     assert fit.name == f"Gaia DR3 {source_id}" and {"2MASS_J", "parallax", "feh"} <= set(fit.used)
     assert fit.has_position and fit["distance_p50"] == pytest.approx(DISTANCE_KPC, rel=0.1)
     assert "zero point" in run("star", "--gaia", source_id)
+
+
+def test_a_white_dwarf_is_named():
+    bands = {"G": (17.468, 0.003), "BP": (17.491, 0.01), "RP": (17.518, 0.014)}  # Gaia DR3 288175125714560
+    fit = fit_star(bands | {"parallax": (6.54, 0.12), "ra": 44.287, "dec": 0.774})
+    assert fit["logg_p50"] == pytest.approx(7.9, abs=0.2) and "a white dwarf with probability 1.00" in str(fit)
+    assert "white dwarf" not in str(fit_star(sun()))

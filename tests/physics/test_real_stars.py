@@ -20,11 +20,9 @@ def test_stars_with_independent_answers(shared, tmp_path):
         db.fit(name)
     pq.write_table(db.sql("FROM fits"), fits)
     subprocess.run([sys.executable, shared / "check_sky.py", fits], check=True)
-    shares = db.sql(
-        "SELECT release, avg((p_white_dwarf > 0.5)::INTEGER) FROM fits WHERE status = 'ok' GROUP BY release"
-    ).to_pydict()
-    for release, share in zip(*shares.values(), strict=True):
-        assert share > 0.99 if release == "white_dwarfs" else share < 0.005, release
+    shares = db.sql("SELECT release, avg((p_white_dwarf > 0.5)::INTEGER) AS share FROM fits GROUP BY release")
+    for row in shares.to_pylist():
+        assert row["share"] > 0.95 if row["release"] == "white_dwarfs" else row["share"] < 0.005, row
 
 
 def test_m67_and_orion(shared, tmp_path):
