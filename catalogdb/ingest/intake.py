@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from catalogdb import sql
 from catalogdb.base.threads import map_in_threads
+from catalogdb.base.xp import XP_FLUX
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.cuts import FAILED
 from catalogdb.ingest.epochs import position_facts
@@ -125,7 +126,8 @@ def open_parent(store: Store, name: str | None) -> Release:
 
 def refuse_new_meanings(parent: Release, plans: Sequence[Plan]) -> None:
     """A parent's ordinary column may have a name that has since become a measurement's. Its keys do not cover it."""
-    if clashes := sorted({name for plan in plans for name in plan.quantities} - set(inputs_after(parent))):
+    measured = {name for plan in plans for name in plan.quantities} | {XP_FLUX for plan in plans if plan.has_spectra}
+    if clashes := sorted(measured - set(inputs_after(parent))):
         raise CatalogError(
             f"{clashes[0]} is a measurement here, and an ordinary column in the release {parent.name!r}. "
             f"Ingest that release's files again, or `keep` the column in a {argument('columns')} map."

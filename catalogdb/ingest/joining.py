@@ -42,7 +42,7 @@ def joined_stars(
 
     def with_keys(stars: pa.RecordBatch) -> pa.RecordBatch:
         values = {name: numbers(stars[name])[0] for name in inputs if name not in XP_COLUMNS}
-        if XP_FLUX in inputs or any(plan.has_spectra for plan in plans):
+        if XP_FLUX in inputs:
             values |= key_inputs(stars)
         if any(plan.has_spectra and plan.check_units for plan in plans):
             check_spectrum_scale(stars, plans[0].source.name)

@@ -33,7 +33,7 @@ from catalogdb.storage.releases import MEASUREMENTS, OPTIONAL_INPUTS, RESERVED_C
 from catalogdb.wording import argument, call
 
 RECOMPUTED = ("_healpix_29", "_galactic_29", "_star_key")
-RESERVED = {"source_id", "_file", "_row", *POSITIONS, *RECOMPUTED, *OPTIONAL_INPUTS, *XP_COLUMNS, *RESERVED_COLUMNS}
+RESERVED = {"source_id", "_file", "_row", *POSITIONS, *RECOMPUTED, *OPTIONAL_INPUTS, *RESERVED_COLUMNS}
 
 
 @dataclass(frozen=True)

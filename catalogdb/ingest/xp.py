@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from catalogdb.base.xp import XP_COLUMNS, XP_FLUX, XP_UNIT, samples
+from catalogdb.base.xp import XP_COLUMNS, XP_FLUX, XP_UNIT
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.xp.bands import WAVELENGTH_NM, ZERO_POINT
 from catalogdb.ingest.cells import is_list, numbers
@@ -47,6 +47,16 @@ def as_lists(values: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, flat, mask=pa.array(~is_known))
 
 
+def samples(spectra: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """(star, sample) from stored spectra, with NaN for a NULL spectrum or sample."""
+    known = pc.list_flatten(spectra).to_numpy(zero_copy_only=False).reshape(-1, N_SAMPLES)
+    if not spectra.null_count:
+        return known
+    values = np.full((len(spectra), N_SAMPLES), np.nan, np.float32)
+    values[spectra.is_valid().to_numpy(zero_copy_only=False)] = known
+    return values
+
+
 def read_spectra(rows: Rows) -> dict[str, pa.Array]:
     """A row whose spectrum has another sampling is set aside."""
     columns = []
@@ -70,14 +80,14 @@ def key_inputs(stars: Mapping[str, pa.Array] | pa.RecordBatch) -> dict[str, np.n
     """For `star_keys`: 53 bits of a hash of each column's samples, as a number."""
     inputs = {}
     for name in XP_COLUMNS:
-        values = np.nan_to_num(samples(stars[name], N_SAMPLES)).astype("<f4") + np.float32(0)
+        values = np.nan_to_num(samples(stars[name])).astype("<f4") + np.float32(0)
         inputs[name] = np.array([xxhash.xxh3_64_intdigest(row) >> 11 if row.any() else np.nan for row in values], float)
     return inputs
 
 
 def check_spectrum_scale(stars: pa.RecordBatch, where: str) -> None:
     """Refuse spectra that are plainly in another unit, by their brightness or by the stars' own RP."""
-    level = samples(stars[XP_FLUX], N_SAMPLES)[:, _RP_SAMPLES].mean(axis=1, dtype=float)
+    level = samples(stars[XP_FLUX])[:, _RP_SAMPLES].mean(axis=1, dtype=float)
     rp = numbers(stars[_RP_COLUMN])[0] if _RP_COLUMN in stars.schema.names else np.zeros(len(stars))
     remedy = f"Give {' and '.join(XP_COLUMNS)} in {XP_UNIT}, and not normalized, or state their unit in the file."
     if (level > 0).any():

@@ -11,6 +11,7 @@ import msgspec
 from catalogdb import sql
 from catalogdb.base.display import Readable
 from catalogdb.base.healpix import END_OF_SKY
+from catalogdb.base.xp import XP_COLUMNS
 from catalogdb.errors import CatalogError, Damaged, suggest
 from catalogdb.fitter.measurements import MEASUREMENTS
 from catalogdb.storage.manifests import Count, Name, Timestamp, damaged, intact, read_manifest
@@ -22,6 +23,7 @@ OPTIONAL_INPUTS = (
     *(name + end for name in MEASUREMENTS for end in ("", "_error")),
     "pmra_pmdec_corr",
     "source_density",
+    *XP_COLUMNS,
 )
 RESERVED_COLUMNS = ("release", "_band_set", "_ra", "_dec", "file_row_number")
 # What a release of format 1 takes as inputs. This list never grows, so a new kind of measurement leaves its keys true.

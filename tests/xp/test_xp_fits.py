@@ -12,6 +12,7 @@ from scipy.stats import multivariate_normal
 
 import catalogdb
 from catalogdb.base.arrow import float_column
+from catalogdb.base.xp import XP_COLUMNS
 from catalogdb.fitter.constants import CELL_LABELS, LN_FLUX_PER_MAG
 from catalogdb.fitter.reddening import PIVOT_RV, reddened_magnitudes
 from catalogdb.fitter.xp import bands
@@ -136,6 +137,21 @@ def test_gaias_bands_do_not_count_twice_and_other_stars_are_untouched(small, sta
     assert float_column(spoiled, "log_evidence")[1::2] == pytest.approx(
         float_column(mixed, "log_evidence")[1::2], abs=0.3
     )
+
+
+def test_stored_fits_use_joined_spectra_and_the_sed_draws_them(small, stars):
+    table = table_of(stars[0], slice(4))
+    small.ingest(table.drop_columns(list(XP_COLUMNS)), "bands")
+    small.join(table.select(["source_id", *XP_COLUMNS])[:3], "spectra", id_column="source_id")
+    assert [small.fit(release, SMALL).n_pending for release in ("bands", "spectra")] == [4, 3]
+    stored = small.sql("SELECT n_bands, feh_p50 FROM fits WHERE release = 'spectra' ORDER BY source_id")
+    assert stored["n_bands"].to_pylist() == [35, 35, 35, 6]
+    assert stored["feh_p50"][:3].equals(small.fit_table(table[:3], SMALL)["feh_p50"])
+    drawn, bare = (small.plot.sed(star, release="spectra") for star in (0, 3))
+    assert "XP" in drawn.axes[0].get_legend_handles_labels()[1] and len(drawn.axes) == len(bare.axes) + 1
+    [residuals] = (axes for axes in drawn.axes if axes.get_ylabel() == "XP (%)")
+    percent = residuals.containers[0].lines[0].get_ydata()
+    assert len(percent) == bands.N_BANDS and 0.1 < np.median(abs(percent)) < 3
 
 
 def test_poor_spectra(small, stars):

@@ -83,6 +83,7 @@ def test_files_of_single_stars(db, tmp_path):
 def test_later_joins_and_deltas_keep_spectra_and_their_keys(db):
     db.ingest(pa.table(GAIA | NATIVE), "one")
     db.join(pa.table({"source_id": IDS[:1], "teff": [5000.0], "teff_error": [50.0]}), "two", id_column="source_id")
+    assert keys(db, "two")[1:] == keys(db, "one")[1:]
     db.join(
         pa.table({"source_id": IDS, "xp_flux": (2 * FLUX).tolist(), "xp_flux_err": NATIVE["xp_flux_err"]}),
         "three",

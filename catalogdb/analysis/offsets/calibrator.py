@@ -47,7 +47,7 @@ class Calibrator:
         if not ensemble.settings.use_parallax or "parallax" not in ensemble.release.columns:
             raise CatalogError("Calibration needs parallaxes, in the release and with use_parallax = true.")
         av_range = (LEAST_AV, ensemble.settings.av_range[1])
-        self.ensemble = ensemble.with_settings(av_range=av_range, use_av=True)
+        self.ensemble = ensemble.with_settings(av_range=av_range, use_av=True, use_xp=False)
         self.engine = self.ensemble.engine
         for band in options.anchors:
             if band not in self.engine.bands:

@@ -3,11 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from catalogdb.base.xp import XP_COLUMNS, samples
+from catalogdb.base.xp import XP_COLUMNS
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.field.problem import Spectra
 from catalogdb.fitter.xp import bands
 from catalogdb.fitter.xp.likelihood import LEAST_BANDS, Landmarks, likelihoods
+from catalogdb.ingest.xp import samples
 from catalogdb.models.stellar.xp import load_xp_calibration
 from catalogdb.storage.floors import BLENDED_BANDS
 
@@ -17,7 +18,7 @@ def observed_bands(stars: pa.Table, blending: np.ndarray) -> tuple[np.ndarray, n
 
     A spectrum takes in its neighbours' light as BP and RP do.
     """
-    magnitude, error = bands.magnitudes(*(samples(stars[name], len(bands.WAVELENGTH_NM)) for name in XP_COLUMNS))
+    magnitude, error = bands.magnitudes(*(samples(stars[name]) for name in XP_COLUMNS))
     share, doubt = BLENDED_BANDS["Gaia_BP_DR3"]
     return magnitude - 2.5 * np.log10(1 - share * blending)[:, None], error, doubt * blending / LN_FLUX_PER_MAG
 
