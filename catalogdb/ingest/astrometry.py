@@ -13,8 +13,8 @@ from catalogdb.ingest.units import quantity_factor
 from catalogdb.wording import argument
 
 SEXAGESIMAL = (
-    r"^\s*(?P<sign>[-+−]?)(?P<whole>\d+)[ :hd°]+"
-    r"(?:(?P<minutes>[0-5]?\d)[ :m']+(?P<seconds>\d\d?\.?\d*)[s\"]?|(?P<minutes_alone>[0-5]\d\.?\d*)[m']?)\s*$"
+    r"^\s*(?P<sign>[-+−–]?)(?P<whole>\d+) *(?P<mark>[ :hd°]) *"
+    r"(?:(?P<minutes>[0-5]?\d)[ :m'′’]+(?P<seconds>\d\d?\.?\d*)[s\"″”']*|(?P<minutes_alone>[0-5]\d\.?\d*)[m'′’]?)\s*$"
 )
 # Values outside these ranges, and errors wider than them, stand for "not measured".
 PLAUSIBLE = {name: kind.plausible for name, kind in MEASUREMENTS.items()} | {
@@ -28,7 +28,8 @@ def read_coordinate(rows: Rows, name: str, rule: Rule) -> np.ndarray:
     """Degrees. A row without a valid coordinate is set aside."""
     cells = rows.cells(rule.column)
     if is_text(cells.type) and pc.match_substring_regex(cells.drop_null()[:20], SEXAGESIMAL).true_count:
-        degrees = _sexagesimal(cells) * (15 if name == "ra" else 1)
+        declared = rows.source.units.get(rule.column, "").strip('"[]')
+        degrees = _sexagesimal(cells, in_hours=name == "ra" and declared not in ("d:m:s", "dms"))
     else:
         degrees = rows.numbers(rule.column) * quantity_factor(name, rows.units(rule)[0], rows.where(rule.column))
     limit = 360 if name in ("ra", "l") else 90
@@ -71,9 +72,14 @@ def check_parallax_scale(rows: Rows, rule: Rule) -> None:
         )
 
 
-def _sexagesimal(text: pa.Array) -> np.ndarray:
+def _sexagesimal(text: pa.Array, in_hours: bool) -> np.ndarray:
+    """Degrees. A cell's own mark, as in 12h30m or 187d30m, overrules `in_hours`."""
     parts = pc.extract_regex(text, SEXAGESIMAL)
+
+    def is_one_of(name: str, marks: str) -> np.ndarray:
+        return pc.is_in(pc.struct_field(parts, name), pa.array(list(marks))).to_numpy(zero_copy_only=False)
+
     names = ("whole", "minutes", "seconds", "minutes_alone")
     whole, minutes, seconds, alone = (numbers(pc.struct_field(parts, name))[0] for name in names)
-    negative = pc.is_in(pc.struct_field(parts, "sign"), pa.array(["-", "−"])).to_numpy(zero_copy_only=False)
-    return np.where(negative, -1, 1) * (whole + np.fmax(minutes + seconds / 60, alone) / 60)
+    scale = np.where(is_one_of("sign", "-−–"), -1, 1) * np.where(is_one_of("mark", "h :" if in_hours else "h"), 15, 1)
+    return scale * (whole + np.fmax(minutes + seconds / 60, alone) / 60)

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_VALUE = ["", "-", "--", "---", "—", "–", "...", "?", "\\n", "#n/a", "n/a", "na", "nan", "none", "null", "masked"]
+NO_VALUE = ["", "-", "--", "---", "—", "–", "...", "…", "?", "#n/a", "n/a", "n.a.", "na", "nan", "none", "null"]
+NO_VALUE += ["masked", "<na>", "indef", "\\nodata", "\\n"]  # of astropy, pandas, IRAF, AASTeX and MySQL
 FLOAT = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 THOUSANDS = r"^[-+−]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})$"  # 1,234 alone could be a decimal
 TEXT_TYPES = [pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string()]
@@ -65,9 +66,8 @@ def converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
         column = column.cast(kind)
     except pa.ArrowException as error:
         raise Misfit from error
-    if pa.types.is_floating(kind) and (is_nan := pc.is_nan(column)).true_count:
-        return pc.if_else(is_nan, None, column)
-    return column
+    has_nan = pa.types.is_floating(kind) and (is_nan := pc.is_nan(column)).true_count
+    return pc.if_else(is_nan, None, column) if has_nan else column
 
 
 def trimmed(column: pa.Array, null: str = "") -> pa.Array:
@@ -110,4 +110,4 @@ def _tidied(text: pa.Array) -> pa.Array:
     text = pc.if_else(pc.is_in(text, pa.array(NO_VALUE)), None, text)
     if pc.match_substring(text, "d").true_count:
         text = pc.replace_substring_regex(text, r"^([-+]?\d*\.\d*)d([-+]?\d+)$", r"\1e\2")  # Fortran's exponents
-    return pc.replace_substring(pc.utf8_ltrim(text, "+"), "−", "-")
+    return pc.replace_substring(pc.replace_substring(pc.utf8_ltrim(text, "+"), "−", "-"), "–", "-")

@@ -17,7 +17,8 @@ WORDS = (
     r"max(imum)?|st(an)?d(ard)?\.? ?(dev(iation)?)?)"
 )
 LABEL = re.compile(rf"{WORDS}(\W*| \(.*\)| of .*| stars| rows|:.*)", re.IGNORECASE)
-LINE = re.compile(rf'\W*({WORDS}([\s:,;|"].*)?|\d+ (rows?|stars)\W*)', re.IGNORECASE)
+FOOTNOTE = r"(notes?|remarks?|references?|sources?) ?[:.—].*"
+LINE = re.compile(rf'\W*({WORDS}([\s:,;|"].*)?|\d+ (rows?( x \d+ columns)?|stars)\W*|{FOOTNOTE})', re.IGNORECASE)
 SUBTOTAL = r"(?i)^\s*(grand |sub-?)?total\W*$"  # the only labels that count above the closing rows
 
 

@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import openpyxl
 import pytest
 from pytest import approx
 
@@ -37,9 +38,18 @@ def nested(row):
     return {"source_id": row[0], "position": {"ra": {"value": row[1]}, "dec": {"value": row[2]}}, "photometry": bands}
 
 
+def placed(positions):
+    return [[row[0], *position, *row[3:]] for row, position in zip(CELLS, positions, strict=True)]
+
+
 BLANKED = [row.split(",") for row in ROWS]
 SEXTRACTOR = ["NUMBER Running number", "ALPHA_J2000 Right ascension [deg]", "DELTA_J2000", *NAMES.split(",")[3:]]
 ALIGNED_NOTES = table("{:>14}" * 8, [[*row, "NGC 1 A"] for row in CELLS], f"{NAMES},note")
+SWAPPED = "source_id,ra,dec,PS_r_mag,PS_r_mag_err,PS_g_mag,PS_g_mag_err"
+RADIANS = placed([f"{np.radians(float(cell)):.9f}" for cell in row[1:3]] for row in CELLS)
+SPACED = placed([("01 30 00.0", "-00 30 00"), ("12 30 00.0", "+20 15 00"), ("01 01 00.0", "-30 45 00")])
+IN_DEGREES = placed([("22d30m00s", "-00d 30m 00s"), ("187°30′00″", "20°15′00″"), ("01h 01m 00s", "–30:45:00")])
+COMMAS = ",".join(["{}"] * 7)
 WAYS = {
     "a blank before quotes": lines(f"{NAMES},note", *(f'{row},"a, b"' for row in ROWS)).replace(',"', ', "'),
     "all quoted, with blanks": table(", ".join(['"{}"'] * 7)),
@@ -82,6 +92,37 @@ WAYS = {
         NAMES.replace("ra,dec", "ra_h,ra_m,dec_d,dec_m"),
         *("1,1,30,-00,30,15.0,0.01,14.5,0.02", "2,12,30,20,15,17.5,0.02,,", "3,1,1,-30,45,20.0,0.03,19.5,0.04"),
     ),
+    "joined files": lines(NAMES, *ROWS[:2], "\ufeff" + NAMES, ROWS[2]),
+    "joined files of pandas": lines(f",{NAMES}", f"0,{ROWS[0]}", f"1,{ROWS[1]}", f",{NAMES}", f"0,{ROWS[2]}"),
+    "a comment that names columns": lines(NAMES, ROWS[0], "# ra and dec of the next are doubtful", *ROWS[1:]),
+    "pandas, divided by blanks": table(" ".join(["{}"] * 7), BLANKED),
+    "units under some names": table("{:>14}" * 7, [["", "rad", "rad", "", "", "", ""], *RADIANS]),
+    "a short row of units": lines(NAMES, ",radian,radian", *map(",".join, RADIANS)),
+    "units in aligned headings": table("{:>14}" * 7, RADIANS, NAMES.replace("ra,dec", "ra [rad],dec (rad)")),
+    "left-aligned, with blanks in positions": table("{:<14}" * 7, SPACED),
+    "centred, with blank cells": table("{:^14}" * 7, BLANKED),
+    "each angle with its marks": table(COMMAS, IN_DEGREES),
+    "decimal commas in positions": table(";".join(["{}"] * 7), SPACED).replace(".", ","),
+    "decimal commas beside a version": lines(f"{NAMES},v", *(f"{row},1@2" for row in ROWS)).translate(
+        str.maketrans(",.@", ";,.")
+    ),
+    "en dashes": lines(NAMES, *ROWS).replace("-", "–"),
+    "IRAF's INDEF": table("{} " * 7).replace("nan", "INDEF"),
+    "a header after a percent sign": "% made in May\n% " + table("{} " * 7),
+    "names in single quotes": lines(str(NAMES.split(","))[1:-1], *ROWS),
+    "a title with numbers": "Table 2 Photometry of 3 stars in M 67\n" + table("{} " * 7),
+    "descriptions below the names": lines(NAMES, "Star,Right ascension,Declination,g,error,r,its error", *ROWS),
+    "numbers below the names": lines(NAMES, "(1),(2),(3),(4),(5),(6),(7)", *ROWS),
+    "a footnote": table("{} " * 7) + "Note: errors are one sigma",
+    "JSON with units beside values": json.dumps(
+        [
+            nested(row) | {"position": {"ra": {"value": turned[1], "unit": "rad"}, "dec": {"value": row[2]}}}
+            for row, turned in zip(BLANKED, RADIANS, strict=True)
+        ]
+    ),
+    "JSON columns in a wrapper": json.dumps(
+        {"ok": "yes", "data": dict(zip(NAMES.split(","), zip(*CELLS, strict=True), strict=True))}
+    ),
     "nested JSON": json.dumps({"ok": True, "reply": {"result": {"stars": list(map(nested, BLANKED))}}}),
     "nested JSON by name": json.dumps({f"star {row[0]}": nested(row) for row in BLANKED}),
 }
@@ -114,6 +155,50 @@ def test_ordinary_ways(db, stored, tmp_path, way):
 def test_a_doubtful_row_is_named(db, tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(CatalogError, match=r"a.txt: the row '4.* cells, but the header has 7"):
+        db.ingest(tmp_path / "a.txt", "a")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(NAMES, *ROWS[:2], SWAPPED, ROWS[2]),
+        lines(NAMES, *ROWS[:2], "source_id,ra,dec,PS_r_mag,PS_r_mag_err", "3,15.25,-30.75,19.5,0.04"),
+        lines(f"# {NAMES}", *FULL[:2], f"# {SWAPPED}", FULL[2]).replace(",", " "),
+    ],
+    ids=["swapped", "narrower", "commented"],
+)
+def test_a_different_second_header_is_refused(db, tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(CatalogError, match="second, different header"):
+        db.ingest(tmp_path / "a.txt", "a")
+
+
+def test_a_sheet_may_repeat_its_header_but_not_change_it(db, tmp_path):
+    for name, second in (("same", NAMES), ("other", SWAPPED)):
+        book = openpyxl.Workbook()
+        for row in (NAMES, *ROWS[:2], second, ROWS[2]):
+            book.active.append(row.split(","))
+        book.save(tmp_path / f"{name}.xlsx")
+    assert db.ingest(tmp_path / "same.xlsx", "a").n_read == 3
+    with pytest.raises(CatalogError, match="second, different header"):
+        db.ingest(tmp_path / "other.xlsx", "b")
+
+
+def test_names_keep_their_prefix_and_may_be_commented_out(db, stored, tmp_path):
+    rows = [[f"HD {row[0]}", *row[1:]] for row in CELLS]
+    for release, form in (("aligned", "{:<14}" * 7), ("commas", COMMAS)):
+        (tmp_path / "a.txt").write_text(table(form, [*rows, ["#HD 4", *rows[0][1:]]]))
+        db.ingest(tmp_path / "a.txt", release)
+        assert stored(release)["source_id"] == ["HD 1", "HD 2", "HD 3"]
+    (tmp_path / "a.txt").write_text(table("{} " * 7, rows))
+    with pytest.raises(CatalogError, match="the row 'HD 1 "):
+        db.ingest(tmp_path / "a.txt", "unaligned")
+
+
+def test_ditto_marks_swallow_no_star(db, tmp_path):
+    rows = (f"{row},{note}" for row, note in zip(FULL, 'a""', strict=True))
+    (tmp_path / "a.txt").write_text(lines(f"{NAMES},note", *rows).replace(",", " "))
+    with pytest.raises(CatalogError, match="quotation mark"):
         db.ingest(tmp_path / "a.txt", "a")
 
 

@@ -40,6 +40,8 @@ def _usual_shape(document: Any) -> Any:
     """Without a wrapper around the table. A lone record, records by name, and rows below their names become tables."""
     if _all_are(list, document) and len(document) > 1 and _are_names(document[0]):
         return {"columns": document[0], "data": document[1:]}
+    if isinstance(document, dict) and isinstance(document.get("data"), dict):
+        return _usual_shape(document["data"])
     if not isinstance(document, dict) or any(isinstance(part, list) for part in document.values()):
         return document
     nested = [part for part in document.values() if isinstance(part, dict)]
@@ -96,6 +98,12 @@ def _table_in(path: Path, document: Any) -> tuple[list[dict[str, Any]], list[Seq
         names = _names_of(paths)
         described = {column.get("name"): column for column in columns}
         columns = [described.get(name, {"name": name}) for name in names]
+        for column, (*parent, key) in zip(columns, paths, strict=True):
+            if parent and key in ("value", "error"):  # beside which may stand their unit
+                unit, *others = {row.get((*parent, "unit")) for row in rows} - {None} or {column.get("unit")}
+                if others:
+                    raise CatalogError(f"{path} gives {column['name']!r} in several units. Convert them to one.")
+                column["unit"] = unit
         return columns, [[row.get(path) for row in rows] for path in paths], about
     if len(tables) == 1 and columns and _all_are(list, rows := tables[0]):
         for number, row in enumerate(rows):
@@ -105,8 +113,9 @@ def _table_in(path: Path, document: Any) -> tuple[list[dict[str, Any]], list[Seq
     if not tables and _all_are(dict, [*parts.values()]):  # pandas's default: each column maps labels to cells
         labels = dict.fromkeys(label for column in document.values() for label in column)
         document = {name: [column.get(label) for label in labels] for name, column in document.items()}
-    if not tables and _all_are(list, [*document.values()] if isinstance(document, dict) else None):
-        return [{"name": name} for name in document], list(document.values()), ""
+    lists = {name: part for name, part in document.items() if not isinstance(part, str)} if not tables else {}
+    if lists and _all_are(list, [*lists.values()]):
+        return [{"name": name} for name in lists], list(lists.values()), about
     raise CatalogError(
         f'{path} is JSON, but not one table. Give a list of records, a list for each column, or rows under "data" '
         'with their columns under "metadata", as a TAP service does.'

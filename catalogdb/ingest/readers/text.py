@@ -21,7 +21,7 @@ from catalogdb.ingest.totals import is_summary
 Batches = Iterator[pa.RecordBatch]
 BLOCKS_PER_BATCH = 8
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
-DECIMAL_COMMA = r"^(\s*[-+−]?\d*),(\d+([eE][-+]?\d+)?\s*)$"
+DECIMAL_COMMA = r"^(\s*[-+−]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 
 
 def read_text(path: Path, table: str | None) -> Source:
@@ -29,9 +29,22 @@ def read_text(path: Path, table: str | None) -> Source:
     cut = _cut_at_edges if layout.edges else _cut_at_delimiters
 
     def read(names: list[str]) -> Batches:
-        return (only_stars(cut(path, block, layout), names) for block in blocks_of(path, layout.skip, layout.until))
+        for block in blocks_of(path, layout.skip, layout.until):
+            yield only_stars(cut(path, without_headers(path, block, layout), layout), names)
 
     return text_source(path, layout, read)
+
+
+def without_headers(path: Path, block: str, layout: Layout) -> str:
+    """Joined files repeat their header. Below one that differs, values would go to the wrong columns."""
+    own = re.findall(r"\w+", " ".join(each["name"] for each in layout.columns).removeprefix("row_name"))
+    sign = rf"{own[1]}\b(?<!\w{own[1]})" if own[1:] else ""  # a whole word, put first so that it is found fast
+    for line in set(re.findall(f"(?m)^.*{sign}.*", block)) if sign and re.search(sign, block) else ():
+        if (found := [word for word in re.findall(r"\w+", line) if word in own]) == own:
+            block = block.replace(line, "")
+        elif len(set(found)) > max(len(set(own)) / 2, 2):
+            raise CatalogError(f"{path} has a second, different header, {line[:60]!r}. Give each table its own file.")
+    return block
 
 
 def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]) -> Source:
@@ -39,11 +52,11 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
     names = distinct_names([each["name"] or f"column{number}" for number, each in enumerate(layout.columns, 1)])
     if not (sample := next(filter(len, read(names)), None)):
         raise CatalogError(f"{path} has a header but no rows.")
-    # A comma is decimal if it cannot be between thousands in some number, and no number has a point.
+    # A comma is decimal if it cannot be between thousands in some number, and more numbers have one than a point.
     cells = pa.chunked_array([each for each in sample[:500].columns if is_text(each.type)], "string").combine_chunks()
-    has_points = pc.match_substring_regex(cells, r"^\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*$").true_count
+    n_with_point = pc.match_substring_regex(cells, r"^\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*$").true_count
     with_comma = cells.filter(pc.match_substring_regex(cells, DECIMAL_COMMA))
-    has_commas = not (has_points or all_match(with_comma, r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$"))
+    has_commas = len(with_comma) > n_with_point and not all_match(with_comma, r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$")
 
     def with_points(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (pc.replace_substring_regex(column, DECIMAL_COMMA, r"\1.\2") for column in batch.columns)
@@ -63,21 +76,17 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
 
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
     """Arrow cuts a block whose lines are all whole rows. The csv module, which is slower, cuts any other."""
-    names, delimiter = [str(n) for n in range(len(layout.columns))], layout.delimiter
-    text = _squeezed(block) if delimiter == " " else block.encode()
-    n_lines = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-    with suppress(pa.ArrowInvalid):
-        table = csv.read_csv(
-            pa.py_buffer(text),
-            csv.ReadOptions(column_names=names, block_size=4 * len(block) + 1, use_threads=False),
-            csv.ParseOptions(delimiter=delimiter),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), strings_can_be_null=True, null_values=[""]),
-        )
-        if '"' not in block or (len(table) == n_lines and (delimiter == " " or ' "' not in block)):
-            columns = (each.combine_chunks() for each in table.columns)
-            return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
-    rows = _whole_rows(path, block, delimiter, len(names))
-    return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(names))]
+    types, delimiter = dict.fromkeys(map(str, range(len(layout.columns))), "string"), layout.delimiter
+    at_once = csv.ReadOptions(column_names=list(types), block_size=4 * len(block) + 1, use_threads=False)
+    as_text = csv.ConvertOptions(column_types=types, strings_can_be_null=True, null_values=[""])
+    for encode in (_squeezed, str.encode) if delimiter == " " else (str.encode,):  # to pandas, two blanks hold a cell
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(pa.py_buffer(encode(block)), at_once, csv.ParseOptions(delimiter=delimiter), as_text)
+            if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
+                columns = (each.combine_chunks() for each in table.columns)
+                return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
+    rows = _whole_rows(path, block, delimiter, len(types))
+    return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(types))]
 
 
 def _squeezed(block: str) -> bytes | memoryview:
@@ -94,11 +103,11 @@ def _whole_rows(path: Path, block: str, delimiter: str, width: int) -> list[list
     """A row may lack its last empty cells, or have more. It is refused if it seems to lack or repeat any other."""
     rows = [row for row in rows_of(block.split("\n"), delimiter).values() if any(row)]
     rows = [row for row in rows if len(row) == width or not (UNFILLED.match(t := " ".join(row)) or is_summary(t))]
-    whole = [row for row in rows if len(row) == width]
-    shapes = [{_shape(row[n]) for row in whole[:200] if row[n]} for n in range(width)]
+    shapes = [{_shape(row[n]) for row in rows[:400] if len(row) == width and row[n]} for n in range(width)]
     for row in rows:
         swallowed = "".join(cell.partition("\n")[2] for cell in row if "\n" in cell)
-        if (delimiter != " " and swallowed.count(delimiter) >= max(width - 1, 1)) or swallowed.endswith("\n"):
+        n_cells = len(re.findall(r" [-+]?\d", swallowed)) * 2 if delimiter == " " else swallowed.count(delimiter)
+        if n_cells >= max(width - 1, 1) or swallowed.endswith("\n"):
             raise CatalogError(f"{path}: a quotation mark in the row {delimiter.join(row)[:60]!r} is not closed.")
         if (n_lacking := width - len(row)) and not "".join(row[width:]).startswith("#"):
             last = max(n for n, cell in enumerate(row) if cell)
@@ -130,15 +139,10 @@ def _misfit(path: Path, line: str, fault: str) -> CatalogError:
 
 
 def only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
-    """Without empty rows, comments, and the header that joined files repeat. #DIV/0! is no comment."""
+    """Without empty rows and comments. #DIV/0! is no comment, nor is #12 where the first column holds names."""
     first, batch = pc.fill_null(columns[0], ""), pa.record_batch(columns, names)
-    unwanted = pc.or_(pc.starts_with(first, "#"), pc.equal(first, names[0]))
-    if unwanted.true_count:
-        is_star = pc.match_substring_regex(first, "^#([A-Z/0]+[!?]|N/A)$")
-        if not all_match(columns[0].filter(pc.invert(unwanted)), NUMBER.pattern):
-            # Among names, one may start with # or be that of its column. The number beside it shows that it is a star.
-            has_number = pc.fill_null(pc.match_substring_regex(columns[:2][-1], NUMBER.pattern), False)
-            is_star = pc.or_(is_star, pc.and_not(has_number, pc.match_substring_regex(first, "^#( |$)")))
-        unwanted = pc.and_not(unwanted, is_star)
+    if (unwanted := pc.starts_with(first, "#")).true_count:
+        name = "" if all_match(columns[0].filter(pc.invert(unwanted)), NUMBER.pattern) else r"|\d+\b.*"
+        unwanted = pc.and_not(unwanted, pc.match_substring_regex(first, f"^#([A-Z/0]+[!?]|N/A{name})$"))
     unwanted = pc.or_(unwanted, reduce(pc.and_, map(pc.is_null, columns)))
     return batch.filter(pc.invert(unwanted)) if unwanted.true_count else batch

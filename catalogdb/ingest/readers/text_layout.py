@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
-from itertools import islice, takewhile, tee
+from itertools import islice, pairwise, product, takewhile, tee
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -20,11 +20,12 @@ from catalogdb.ingest.readers.source import encoding_of, open_bytes
 BLOCK_BYTES = LONGEST_LINE_BYTES
 SAMPLE_LINES = 200
 BLANK = re.compile(r'\n[ \t,;|"]*(?=\n|\Z)')
-UNFILLED = re.compile(r'[ "]*[#\\]|[-=+:|,;"\s]*$')  # a comment, a rule or an empty row
-COMMON_UNITS = {"deg", "degree", "degrees", "mag", "mas", "mas/yr", "rad", "arcsec", "dex", "h"}
+UNFILLED = re.compile(r'[ "]*([#\\]|% )|[-=+:|,;"\s\x1a]*$')  # a comment, a rule or an empty row
+COMMON_UNITS = {"deg", "degree", "degrees", "rad", "radian", "h", "hours", "mag", "mas", "mas/yr", "arcsec", "dex"}
 WITH_UNIT = re.compile(r"(?P<name>.+?)\s*[\[(](?!\w+/(H|Fe)\b|g[\])]|[BJ]\d{4}|ICRS)(?P<unit>[^\W\d][^\[\]()]*)[\])]")
-NUMBER = re.compile(r"^\s*[-+−]?(\d[\d.,: ]*|[.,]\d+)([eEdD][-+]?\d+)?\s*$")
+NUMBER = re.compile(r"^\s*[-+−–]?(\d[\d.,: ]*|[.,]\d+)([eEdD][-+]?\d+)?\s*$")
 MEASURED = re.compile(r"(?i)_?(ra(?![nh])|r$|l$|glon|alpha|parallax|plx|pm)|.*mag$")
+POSITION = re.compile(r"(?i)[#'_]*(ra|glon|alpha)_?(j2000|icrs|deg|h)?(\W|$)")
 VIZIER_COLUMN = re.compile(r"(?m)^#Column\s+(?P<name>\S+)\s+\S+[ \t]*(?P<description>.*?)\s*(\[ucd=(?P<ucd>.*)\])?\s*$")
 
 
@@ -55,10 +56,8 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
             blank = BLANK.findall(block, 0, len(block) - 1)
             n_blank, n_blank_bytes = n_blank + len(blank), n_blank_bytes + sum(map(len, blank))
             if n_blank > MOST_BLANK_LINES or n_blank_bytes > MOST_BLANK_BYTES:
-                raise CatalogError(
-                    f"{path} has too many lines that are blank or hold only delimiters. The limit is "
-                    f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
-                )
+                most = f"The limit is {MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them."
+                raise CatalogError(f"{path} has too many lines that are blank or hold only delimiters. {most}")
             yield (rows := block.partition(until)[0] if until else block)
             if len(rows) < len(block):
                 return
@@ -132,7 +131,8 @@ def _astropy_layout(head: list[str], filled: list[int], is_ipac: bool) -> Layout
 
 def _plain_layout(path: Path, head: list[str]) -> Layout:
     """The delimiter is the one that cuts the most rows alike. Only blanks must cut them exactly alike."""
-    lines = [re.sub(r'^\s*#[# ]*("?)', r"\1#", line) for line in head]
+    head = [re.sub(rf" (?=[\[(]({'|'.join(COMMON_UNITS)}|K|J2000)[\])])", "\xa0", line) for line in head]  # as one word
+    lines = [re.sub(r'^\s*(?:#|% )[# ]*("?)', r"\1#", line) for line in head]
 
     def agreement(delimiter: str) -> tuple[int, int, bool, int, str]:
         widths = [len(row) for row in rows_of(lines, delimiter).values() if not UNFILLED.match("".join(row))]
@@ -142,39 +142,46 @@ def _plain_layout(path: Path, head: list[str]) -> Layout:
 
     *_, width, delimiter = max(map(agreement, ",\t;| "), key=lambda score: score[:4])
     rows = rows_of(lines, delimiter)  # numpy.savetxt takes its header as typed, whatever divides its rows
-    rows |= {n: re.split(r"[,\s]+", row[0]) for n, row in rows.items() if len(row) == 1 and row[0].startswith("#")}
+    rows |= {n: re.split(r"[, \t]+", row[0]) for n, row in rows.items() if len(row) == 1 and row[0].startswith("#")}
     layout = header_layout(path, rows, width, is_exact=delimiter == " ")._replace(delimiter=delimiter)
     body = {n: row for n, row in rows.items() if n > layout.skip and count_numbers(row) > 1 and row[0][:1] != "#"}
+    headings, sample = head[: layout.skip][-3:], [head[n - 1] for n in body]  # the names, their units, or a rule
     # R and pandas give their row names no heading. Then the first measurement stands one place to the right.
     place = next((n for n, each in enumerate(layout.columns) if MEASURED.match(each["name"])), 0)
     decimals = {n for row in body.values() for n, cell in enumerate(row) if re.search(r"\d[.,:]\d", cell)}
-    if width > len(layout.columns) and decimals & {place, place + 1} == {place + 1}:
+    has_spaced_names = place and delimiter == " " and any(re.match(r" *\d*[^\W\d]\S* \S", line) for line in sample)
+    if width > len(layout.columns) and decimals & {place, place + 1} == {place + 1} and not has_spaced_names:
         layout = layout._replace(columns=[{"name": "row_name"}, *layout.columns])
+    for upper, lower in pairwise(headings):  # where only some columns have a unit, it stands under their name
+        for name, unit in product(re.finditer(r"[^ #]+", upper), re.finditer(r"[\w/]+", lower)):
+            if unit[0] in COMMON_UNITS and unit.start() < name.end() and name.start() < unit.end():
+                next((each for each in layout.columns if each["name"] == name[0]), {}).setdefault("unit", unit[0])
     if delimiter != " " or all(len(row) == len(layout.columns) for row in body.values()):
         return layout
-    # Blanks within cells, or blank cells: the columns may still end, or else start, where their headings do.
-    sample = [head[n - 1] for n in body]
-    for heading in reversed(head[: layout.skip][-3:]):  # the names, their units, or a rule
-        gaps = [gap.span() for gap in re.finditer(r"(?<=[^\s#]) +(?=\S)", heading)]
-        if layout.columns[0]["name"] == "row_name":
-            end = min(len(line) - len(line.partition(" ")[2].lstrip()) for line in (heading, *sample))
-            gaps.insert(0, (end - 1, end))
-        for edges in ([start for start, _ in gaps], [end - 1 for _, end in gaps]):
-            if len(gaps) + 1 == len(layout.columns) and all(row[e : e + 1] in " " for row in sample for e in edges):
-                return layout._replace(edges=tuple(edges))
+    # Blanks within cells, or blank cells. Each gap of a heading may hold a stretch that is blank in every row.
+    for heading in reversed(headings):
+        start = "^|" if layout.columns[0]["name"] == "row_name" else ""
+        gaps = [gap.span() for gap in re.finditer(rf"({start}(?<=[^\s#%])) +(?=\S)", heading)]
+        ink = "".join(" " if all(row[n : n + 1] in " " for row in sample) else "x" for n in range(len(heading)))
+        widest = [max(re.compile(" *").finditer(ink, *gap), key=lambda stretch: len(stretch[0])) for gap in gaps]
+        if len(gaps) + 1 == len(layout.columns) and all(stretch[0] for stretch in widest):
+            # Later rows may have longer cells, which grow away from the side on which their column lines up.
+            return layout._replace(edges=tuple(s.start() if s.start() == s.pos else s.end() - 1 for s in widest))
     return layout
 
 
 def header_layout(path: Path, rows: dict[int, list[str]], width: int, is_exact: bool = False) -> Layout:
-    """The rows begin where the numbers do. Above them, the header is the wide line with the most different words."""
+    """The rows begin where the numbers do. Above them, the header is the wide line that looks most like one."""
     filled = [end for end, row in rows.items() if not UNFILLED.match("".join(row))]
-    starts = (end for end in filled if len(rows[end]) > width / 2 and count_numbers(rows[end]) >= 2)
+    placed = [end for end, row in rows.items() if any(map(POSITION.match, row)) and not count_numbers(row)]
+    titled = min({*placed} & {*filled[:3]}, default=0)  # a title above the names may hold numbers
+    starts = (end for end in filled if end > titled and len(rows[end]) > width / 2 and count_numbers(rows[end]) >= 2)
     first_row = next(starts, min(filled, default=0) + 1)
     above = {end: row if re.search(r"\w", "".join(row)) else [] for end, row in rows.items() if end < first_row}
 
-    def merit(end: int) -> tuple[bool, bool, int, int]:
+    def merit(end: int) -> tuple[bool, bool, bool, int, int]:
         is_wide = len(above[end]) == width or (not is_exact and len(above[end]) >= max(width - 1, 2))
-        return is_wide, end in filled, min(len(set(above[end]) - {""}), width), end
+        return is_wide and end in placed, is_wide, end in filled, min(len(set(above[end]) - {""}), width), end
 
     header = max(above, key=merit, default=0)
     if not header or len(above[header]) <= width / 2:
@@ -182,7 +189,8 @@ def header_layout(path: Path, rows: dict[int, list[str]], width: int, is_exact: 
     columns, notes = list(map(_column_of, above[header])), []
     below = list(takewhile(lambda end: not count_numbers(above[end]), (end for end in above if end > header)))
     for end in (end for end in below if len(above[end]) == len(columns) or not is_exact):
-        if {cell.strip("#[]()").lower() for cell in above[end]} & COMMON_UNITS and len(above[end]) > width / 2:
+        has_units = {cell.strip("#[]()").lower() for cell in above[end]} & COMMON_UNITS
+        if has_units and (len(above[end]) > width / 2 or end in filled):
             for column, cell in zip(columns, above[end], strict=False):
                 column["unit"] = cell.lstrip("#")
         elif end in filled:
@@ -193,5 +201,5 @@ def header_layout(path: Path, rows: dict[int, list[str]], width: int, is_exact: 
 
 def _column_of(cell: str) -> dict[str, str]:
     """`parallax [mas]` and `ra (deg)` declare a unit. `E [Fe/H]`, `log (g)` and `RA (B1950)` do not."""
-    match = WITH_UNIT.fullmatch(cell := cell.lstrip("# ").rstrip(",").replace("\n", " "))
+    match = WITH_UNIT.fullmatch(cell := re.sub(r"\s", " ", re.sub(r"^'(.*)'$", r"\1", cell.lstrip("# ").rstrip(","))))
     return match.groupdict() if match and (" " in cell or match["unit"] in COMMON_UNITS) else {"name": cell}

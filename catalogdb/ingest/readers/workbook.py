@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from catalogdb.ingest.readers.astronomy import choose_table
 from catalogdb.ingest.readers.source import Source, batch_rows
-from catalogdb.ingest.readers.text import Batches, only_stars, text_source
+from catalogdb.ingest.readers.text import Batches, only_stars, text_source, without_headers
 from catalogdb.ingest.readers.text_layout import SAMPLE_LINES, count_numbers, header_layout
 
 
@@ -34,7 +34,11 @@ def read_workbook(path: Path, table: str | None) -> Source:
         chosen, notes = choose_table(path, titles, table, 0 if table else next(tabular, 0))  # past sheets of remarks
         frame = sheet(titles[chosen])
     layout = header_layout(path, head(titles[chosen]), frame.width)
-    cells = frame[layout.skip :].to_arrow().cast(pa.schema(dict.fromkeys(frame.columns, pa.string())))
+    frame = frame[layout.skip :]
+    lines = frame.select(pl.concat_str(pl.all(), separator=" ", ignore_nulls=True).str.replace_all("\n", " "))
+    kept = without_headers(path, "\n".join(lines.to_series()), layout).split("\n") if len(frame) else []
+    cells = frame.filter(pl.Series(kept, dtype=pl.String) != "").to_arrow()
+    cells = cells.cast(pa.schema(dict.fromkeys(frame.columns, pa.string())))
 
     def read(names: list[str]) -> Batches:
         return (only_stars(batch.columns, names) for batch in cells.to_batches(batch_rows(frame.width)))
