@@ -127,21 +127,27 @@ def _stars(store: Store, release: Release, types: dict[str, str]) -> str:
 
 def _latest(store: Store, newest: Release | None, configs: Sequence[Config]) -> str:
     config = configs[-1] if configs else None
+    is_placeless = newest and not newest.has_positions
     return sql.load(
         "views/latest",
         stars=f"(SELECT {literal(newest.name)} AS release, * FROM {_tiles(store, newest)})" if newest else "_stars",
         config=literal(config and config.name),
         results=results_of(store, config),
         draw_lists=_DRAW_LISTS,
-        **_position_fragments([newest] if newest else []),
+        equals="IS NOT DISTINCT FROM" if is_placeless else "=",
+        healpix="NULL::BIGINT AS _healpix_29" if is_placeless else "s._healpix_29",
     )
 
 
 def _position_fragments(releases: Sequence[Release]) -> dict[str, str]:
-    """Stars without positions join on NULL, and hide the number that orders them. Both hinder skipping files."""
-    if all(release.has_positions for release in releases):
-        return {"equals": "=", "healpix": "s._healpix_29"}
-    return {"equals": "IS NOT DISTINCT FROM", "healpix": "if(s.ra IS NULL, NULL, s._healpix_29) AS _healpix_29"}
+    """Stars without positions join on NULL, and hide the number that orders them.
+
+    They get a branch of their own, so that a filter on `_healpix_29` still reaches the other releases' files.
+    """
+    if not (names := ", ".join(literal(release.name) for release in releases if not release.has_positions)):
+        return {"equals": "=", "healpix": "s._healpix_29", "placeless": ""}
+    branch = f" WHERE release NOT IN ({names}) UNION ALL SELECT *, NULL FROM _stars WHERE release IN ({names})"
+    return {"equals": "IS NOT DISTINCT FROM", "healpix": "s._sky_29 AS _healpix_29", "placeless": branch}
 
 
 def _photometry(store: Store, release: Release) -> str:

@@ -34,7 +34,7 @@ SELECT s.release, r.config, s.source_id, s.ra, s.dec, s.l, s.b,
     r.* EXCLUDE (config, config_key, grid, _releases, _ra, _dec, _healpix_29, _star_key),
     r.grid, r.config_key, $healpix
 FROM _results AS r
-JOIN _stars AS s ON s._star_key = r._star_key AND s._healpix_29 = r._healpix_29
+JOIN _placed_stars AS s ON s._star_key = r._star_key AND s._healpix_29 = r._healpix_29
     AND s.ra $equals r._ra AND s.dec $equals r._dec
 WHERE list_contains(r._releases, s.release);
 
@@ -85,7 +85,7 @@ LIMIT 0)$configs
 
 CREATE OR REPLACE VIEW pending WITH (defer_binding = true) AS
 SELECT s.release, c.config, s.source_id, s.ra, s.dec, s.l, s.b, $healpix
-FROM _stars AS s
+FROM _placed_stars AS s
 JOIN (SELECT config, config_key, unnest(releases) AS release FROM configs WHERE NOT superseded) AS c USING (release)
 ANTI JOIN _results AS r ON r._star_key = s._star_key AND r.config = c.config AND r.config_key = c.config_key;
 

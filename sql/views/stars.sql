@@ -8,8 +8,12 @@ CREATE OR REPLACE VIEW _stars WITH (defer_binding = true) AS
     NULL::BIGINT AS _healpix_29, NULL::BIGINT AS _galactic_29, NULL::UUID AS _star_key
 LIMIT 0)$stars;
 
+-- _sky_29 is _healpix_29, or NULL for a star without a position.
+CREATE OR REPLACE VIEW _placed_stars WITH (defer_binding = true) AS
+SELECT *, _healpix_29 AS _sky_29 FROM _stars$placeless;
+
 CREATE OR REPLACE VIEW stars WITH (defer_binding = true) AS
-SELECT * EXCLUDE (_healpix_29, _galactic_29, _star_key), $healpix, _galactic_29 FROM _stars AS s;
+SELECT * EXCLUDE (_healpix_29, _sky_29, _galactic_29, _star_key), $healpix, _galactic_29 FROM _placed_stars AS s;
 
 CREATE OR REPLACE VIEW photometry WITH (defer_binding = true) AS
 (SELECT NULL::VARCHAR AS release, NULL::BIGINT AS source_id, NULL::VARCHAR AS band, NULL::DOUBLE AS flux,

@@ -1,5 +1,7 @@
 """Catalogs that have only pixels, or no positions at all."""
 
+import re
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -47,6 +49,13 @@ def test_no_view_shows_a_position(db, view):
 
 def test_regions_still_serve_other_releases(db):
     assert len(db.sql("FROM fits WHERE in_moc(_healpix_29, '0/0-11')")) == len(db.sql("FROM latest"))
+
+
+@pytest.mark.parametrize("view", ["stars", "fits"])
+def test_a_region_still_reaches_the_files_of_other_releases(db, view):
+    middle = db.sql("SELECT quantile_disc(_healpix_29, 0.5) FROM stars")[0][0].as_py()
+    plan = db.sql(f"EXPLAIN (FORMAT json) SELECT source_id FROM {view} WHERE _healpix_29 >= {middle}")[1][0].as_py()
+    assert re.search(rf'"Filters": "\(?_healpix_29 ?>= ?{middle}', plan)
 
 
 def test_exports(db, tmp_path):
