@@ -7,6 +7,7 @@ from contextlib import suppress
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.column_map import Rule
 from catalogdb.ingest.header import Header, ucd_of
+from catalogdb.ingest.readers.source import is_of_old_equinox
 from catalogdb.ingest.units import quantity_factor, tidy_unit
 from catalogdb.storage.releases import MEASUREMENTS
 
@@ -58,6 +59,8 @@ def conventional_quantities(header: Header, taken: Collection[str]) -> dict[str,
             *_with_ucd(header, ucd),
             *_described(header, quantity),
         ]
+        if quantity in ("ra", "dec"):
+            columns = [name for name in columns if not is_of_old_equinox(header.source, name)]
         if quantity == "source_id":
             columns[:0] = [name for name in _with_ucd(header, "meta.id") if _is_main(header, name)]
         for column in (column for column in columns if column not in taken):

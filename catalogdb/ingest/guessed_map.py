@@ -8,6 +8,7 @@ from catalogdb.ingest.column_map import Rule
 from catalogdb.ingest.conventions import conventional_quantities
 from catalogdb.ingest.header import Header
 from catalogdb.ingest.native import native_quantity
+from catalogdb.ingest.readers.source import is_of_old_equinox
 from catalogdb.ingest.spellings import plain
 from catalogdb.ingest.unused import PARALLAX, looks_like_photometry, values_among
 from catalogdb.wording import argument
@@ -34,7 +35,7 @@ def guessed_map(header: Header, read: Mapping[str, Rule], known_bands: Collectio
     for name, pattern in COORDINATES.items():
         if name not in have and not {"l", "b"} <= set(have):
             columns = [each for each in header.names if pattern.fullmatch(plain(each)) and "pm" not in plain(each)]
-            lines.append(f"{name} = {_quoted(columns[0])}" if columns else f'# {name} = "COLUMN"')
+            lines.append(_coordinate(header, name, columns))
     if "parallax" in have and not have["parallax"].has_error:
         lines.append(_entry("parallax", "column", have["parallax"].column, None, STAND_IN_ERROR_MAS))
     elif "parallax" not in have:
@@ -60,6 +61,14 @@ def guessed_map(header: Header, read: Mapping[str, Rule], known_bands: Collectio
     option = argument("columns", "columns.toml")
     advice = f"\nThis map is guessed from the names. Check it, save it as columns.toml, and add {option}:"
     return "\n".join([advice, "", *lines]) if lines else ""
+
+
+def _coordinate(header: Header, name: str, columns: list[str]) -> str:
+    if not (modern := [each for each in columns if not is_of_old_equinox(header.source, each)]):
+        return f'# {name} = "COLUMN"{f"  # {columns[0]} must first be precessed to J2000" if columns else ""}'
+    if name == "ra" and {"h", "hr", "hrs", "hour", "hours"} & set(plain(modern[0]).split("_")):
+        return f'ra = {{ column = {_quoted(modern[0])}, unit = "hourangle" }}'
+    return f"{name} = {_quoted(modern[0])}"
 
 
 def _entry(name: str, key: str, column: str, error: str | None, stand_in: float) -> str:

@@ -81,6 +81,10 @@ def _filter_of(name: str, letters: str, written: Mapping[str, str], plain_names:
     lower = letters.lower()
     if lower == "rp" and company & {"up", "gp", "ip", "zp"} and (letters == "rp" or name.isupper()):
         return "rp"  # SDSS's PSF magnitude
+    is_stromgren = "V" in written.values() or ("y" in written.values() and "g" not in company)
+    is_skymapper = {"u", "v", "g"} <= company and "b" not in company
+    if letters in ("u", "v", "b") and (is_stromgren or is_skymapper):
+        return letters  # not Johnson's
     if lower in CASELESS:
         return CASELESS[lower]
     if letters.isupper() and not name.isupper():

@@ -25,7 +25,7 @@ SPELLINGS = {
     r"^g/cc$": "g/cm3",
     r"\byears?\b": "yr",
     r"(?i)^mag(nitude)?s?$": "mag",
-    r"^hms$|^h:m:s$|^h$|^hours?$": "hourangle",
+    r"^hms$|^h:m:s$|^h$|^hours?$|^hrs?$": "hourangle",
     r"^dms$|^d:m:s$": "deg",
     r" / ": "/",
 }

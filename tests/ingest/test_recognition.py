@@ -155,8 +155,11 @@ def test_one_colour_gives_them_by_the_flux_excess(colour, excess):
         (pairs("Jmag3", "Ksmag3"), ["VISTA_J", "VISTA_Ks"]),
         (pairs("Jmag", "VMAG"), ["2MASS_J"]),
         (pairs("Gaia_G_mag", "gaia_bp", error="{}_err"), ["Gaia_G_DR3", "Gaia_BP_DR3"]),
+        (pairs("Vmag", "bmag"), ["Bessell_V"]),
+        (pairs("Jmag", "umag", "vmag", "bmag", "ymag"), ["2MASS_J"]),
+        (pairs("Jmag", "umag", "vmag", "gmag"), ["2MASS_J"]),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_usual_spellings_of_bands(star, expected):
     plan = planned(star)
@@ -217,6 +220,17 @@ def test_the_map_that_a_refusal_prints_can_be_pasted(star, bands):
         planned(star, place={})
     columns = tomllib.loads(str(refusal.value).partition("'columns.toml'`:")[2])
     assert set(planned(star, columns=columns, place={}).bands) == bands
+
+
+def test_positions_in_hours_or_of_1950_do_not_pass_for_degrees_of_2000():
+    def guess(star, **described):
+        with pytest.raises(CatalogError) as refusal:
+            planned(pairs("Jmag") | star, place={"source_id": 1}, **described)
+        return tomllib.loads(str(refusal.value).partition("'columns.toml'`:")[2])
+
+    assert guess({"RA_hours": 1.0, "Dec_deg": 1.0}) == {"ra": {"column": "RA_hours", "unit": "hourangle"}}
+    assert guess({"RA_B1950": 1.0, "Dec_B1950": 1.0}) == {}
+    assert guess({"RAdeg": 1.0, "DEdeg": 1.0}, descriptions=dict.fromkeys(("RAdeg", "DEdeg"), "Equinox=B1950")) == {}
 
 
 def test_one_row_of_a_stack_stays_for_each_object(ingested):

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -48,6 +49,12 @@ class Source:
 
 def _listed(item: Any) -> list[Any]:
     return item if isinstance(item, list) else [item]
+
+
+def is_of_old_equinox(source: Source, column: str) -> bool:
+    """Whether a coordinate is of 1950 or 1900, by its name or description, and so must not pass for ICRS."""
+    first = re.search(r"(?<!\d)(19[05]0|2000)(?!\d)|ICRS", f"{column} {source.descriptions.get(column, '')}")
+    return bool(first and first[0].startswith("19"))
 
 
 def is_gzip(path: Path) -> bool:

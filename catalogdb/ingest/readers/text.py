@@ -38,7 +38,7 @@ def read_text(path: Path, table: str | None) -> Source:
 def without_headers(path: Path, block: str, layout: Layout) -> str:
     """Joined files repeat their header. Below one that differs, values would go to the wrong columns."""
     own = re.findall(r"\w+", " ".join(each["name"] for each in layout.columns).removeprefix("row_name"))
-    sign = rf"{own[1]}\b(?<!\w{own[1]})" if own[1:] else ""  # a whole word, put first so that it is found fast
+    sign = rf"{own[1]}\b(?<!\w{own[1]})" if own[1:] and own[1] in block else ""  # as a word, and quick to find
     for line in set(re.findall(f"(?m)^.*{sign}.*", block)) if sign and re.search(sign, block) else ():
         if (found := [word for word in re.findall(r"\w+", line) if word in own]) == own:
             block = block.replace(line, "")
