@@ -134,7 +134,7 @@ def _cut_at_edges(path: Path, block: str, layout: Layout) -> list[pa.Array]:
 
 
 def _misfit(path: Path, line: str, fault: str) -> CatalogError:
-    remedy = "The file may be cut short. Mend the row, or start it with # to leave it out."
+    remedy = "The file may be cut short, or a cell may need quotes. Mend the row, or start it with # to leave it out."
     return CatalogError(f"{path}: the row {line.strip()[:60]!r} {fault}. {remedy}")
 
 

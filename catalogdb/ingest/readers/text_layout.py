@@ -57,7 +57,7 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
             n_blank, n_blank_bytes = n_blank + len(blank), n_blank_bytes + sum(map(len, blank))
             if n_blank > MOST_BLANK_LINES or n_blank_bytes > MOST_BLANK_BYTES:
                 most = f"The limit is {MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them."
-                raise CatalogError(f"{path} has too many lines that are blank or hold only delimiters. {most}")
+                raise CatalogError(f"{path} has too many lines that are blank or hold only delimiters. {most} Remove them.")
             yield (rows := block.partition(until)[0] if until else block)
             if len(rows) < len(block):
                 return
