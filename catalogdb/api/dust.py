@@ -1,15 +1,15 @@
-"""`db.dust`: import, query, fit and build dust maps."""
+"""`db.dust`: import, export, query, fit and build dust maps."""
 
 from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from catalogdb.analysis.dust import FEWEST_STARS, MOST_STARS, SELECTION_SLOPE
+from catalogdb.analysis.dust import FEWEST_MAPPED_STARS, FEWEST_STARS, MOST_STARS, SELECTION_SLOPE
 from catalogdb.base.sky import distance_kpc_of, modulus_of, sky_columns
 from catalogdb.base.text import user_path
 from catalogdb.errors import CatalogError
@@ -19,12 +19,13 @@ from catalogdb.models.dust.tiles import DustMap, write_tiles
 from catalogdb.storage.assets import Asset, open_asset, stage_asset
 from catalogdb.storage.selection import Selection
 from catalogdb.storage.store import Store
-from catalogdb.wording import call
+from catalogdb.wording import argument, call
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from catalogdb.analysis.dust.profiles import Profile
+    from catalogdb.fitting.api import FitReport
     from catalogdb.fitting.plan import ConfigSource
     from catalogdb.regions import Region
 
@@ -87,6 +88,45 @@ class DustMaps:
         layout = Layout(_checked(av_per_unit), column, frame, ordering)
         return import_reddening(self._store, user_path(path), name, layout, keep_galaxies)
 
+    def import_query(
+        self,
+        query: Any,
+        name: str,
+        *,
+        file: str | Path | None = None,
+        av_per_unit: float | None = None,
+        order: int | None = None,
+        progress: bool = False,
+    ) -> Asset:
+        """Store a map of the package dustmaps, by sampling it. One without distances becomes a reddening map.
+
+        :param query: A query object of dustmaps, or a map's name, such as "edenhofer2023". Any other function of a
+            `SkyCoord` may be given too, if it returns the extinction out to its distances, or ignores them.
+        :param name: What a config's `dust_map` or `reddening_map` will call it.
+        :param file: The file of a map that is named. By default, the one that dustmaps has downloaded.
+        :param av_per_unit: Converts the map's values to A_V. By default, that map's usual factor.
+        :param order: log2 of the pixels' nside. By default, for pixels about as fine as the map's own.
+        :param progress: Show a progress bar.
+        """
+        from catalogdb.models.dust.exchange.known import open_query
+        from catalogdb.models.dust.exchange.sampling import import_query
+
+        av_per_unit = _checked(av_per_unit)
+        if isinstance(query, str):
+            query = open_query(query, None if file is None else user_path(file))
+        return import_query(self._store, query, name, av_per_unit, order, progress)
+
+    def export(self, name: str, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write a 3D map in the layout and unit of Bayestar19, for dustmaps's `BayestarQuery`.
+
+        :param name: The map's name.
+        :param path: The HDF5 file to write.
+        :param overwrite: Replace the file if it exists.
+        """
+        from catalogdb.models.dust.exchange.writing import write_bayestar
+
+        write_bayestar(DustMap.open(self._store, name), path, overwrite)
+
     def profile(
         self,
         release: str | None = None,
@@ -136,44 +176,89 @@ class DustMaps:
         config: ConfigSource = None,
         *,
         name: str,
-        order: int | None = None,
         region: Region | None = None,
         where: str | None = None,
-        n_clouds: int | None = None,
-        min_stars: int = 2 * FEWEST_STARS,
-        max_stars: int = MOST_STARS,
         selection_slope: float = SELECTION_SLOPE,
         threads: int | None = None,
+        scheduler: str | None = None,
         progress: bool = False,
+        order: int | None = None,
+        n_clouds: int | None = None,
+        min_stars: int | None = None,
+        max_stars: int | None = None,
     ) -> DustMap:
-        """Fit a profile in each Galactic HEALPix pixel, and store them as a map.
+        """Map the dust in front of the selected stars. Call it again to resume.
+
+        Tiles whose stars are the same as in a stored map are copied from that. Any of the last four arguments asks for
+        independent pixels of one size instead, each with its thin clouds in the view `dust_clouds`.
 
         :param release: The stars' release. By default, the newest.
         :param config: A TOML file of settings, a mapping of them, or the name of an earlier config. By default, the one
             last fitted.
         :param name: What a config's `dust_map` will call it.
-        :param order: log2 of the pixels' nside. By default, the finest that leaves about 150 stars in a pixel.
         :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
         :param where: Only stars that meet this SQL condition on `stars` and `fits`.
-        :param n_clouds: How many clouds. By default, as many as the evidence asks for.
-        :param min_stars: Pixels with fewer well-fitted stars are left out.
-        :param max_stars: A sightline with more stars is thinned at random.
         :param selection_slope: The fall in ln(stars in the catalog) per mag of A_V.
         :param threads: How many threads to use. By default, one for each core.
+        :param scheduler: The address of a Dask scheduler, whose workers then map the tiles.
         :param progress: Show a progress bar.
+        :param order: log2 of independent pixels' nside. By default, the finest that leaves about 150 stars in each.
+        :param n_clouds: How many clouds each has. By default, as many as the evidence asks for.
+        :param min_stars: Those with fewer well-fitted stars are left out. By default 20.
+        :param max_stars: Those with more stars are thinned at random. By default 5,000.
         """
         from catalogdb.analysis.dust.build import build_map
+        from catalogdb.analysis.dust.independent import build_pixels
+        from catalogdb.analysis.dust.own_prior import before_refit
         from catalogdb.analysis.dust.profiles import ProfileOptions
         from catalogdb.analysis.ensemble import Ensemble
+        from catalogdb.fitting.api import Execution
 
-        options = ProfileOptions(n_clouds, max_stars, min_stars, selection_slope)
-        return build_map(
-            Ensemble.open(Selection.of(self._store, release, None, region, where), config, threads),
-            name,
-            order,
-            options,
-            progress,
+        execution = Execution(threads, scheduler, progress)
+        selection = before_refit(Selection.of(self._store, release, None, region, where), name)
+        if all(value is None for value in (order, n_clouds, min_stars, max_stars)):
+            return build_map(Ensemble.open(selection, config, threads), name, selection_slope, execution)
+        if scheduler:
+            raise CatalogError(
+                f"Independent pixels are fitted on one machine. Leave out {argument('scheduler')}, or their order, "
+                "clouds and numbers of stars."
+            )
+        most, least = (
+            MOST_STARS if max_stars is None else max_stars,
+            FEWEST_MAPPED_STARS if min_stars is None else min_stars,
         )
+        options = ProfileOptions(n_clouds, most, least, selection_slope)
+        return build_pixels(Ensemble.open(selection, config, threads), name, order, options, progress)
+
+    def refit(
+        self,
+        name: str,
+        release: str | None = None,
+        config: ConfigSource = None,
+        *,
+        region: Region | None = None,
+        where: str | None = None,
+        threads: int | None = None,
+        scheduler: str | None = None,
+        progress: bool = False,
+    ) -> FitReport:
+        """Fit stars with the map that `build` made from them, in which no star counts twice. Call it again to resume.
+
+        :param name: The map's name, under which the results are listed too.
+        :param release: The stars' release. By default, the newest.
+        :param config: A TOML file of settings, a mapping of them, or the name of an earlier config. By default, the one
+            last fitted.
+        :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
+        :param where: Only stars that meet this SQL condition on `stars` and `fits`.
+        :param threads: How many threads to use. By default, one for each core.
+        :param scheduler: The address of a Dask scheduler, whose workers then do the fitting.
+        :param progress: Show a progress bar.
+        """
+        from catalogdb.analysis.dust.own_prior import refit
+        from catalogdb.fitting.api import Execution
+
+        selection = Selection.of(self._store, release, None, region, where)
+        return refit(selection, config, name, Execution(threads, scheduler, progress))
 
     def query(
         self, name: str, l: ArrayLike, b: ArrayLike, distance: ArrayLike | None = None, *, format: TableFormat = "arrow"

@@ -65,6 +65,33 @@ class Plots:
             default = newest_profile(sample) if chosen is True and not sample.selection.conditions else None
             return extinction(sample.well_fitted(poor_fits), default if isinstance(chosen, bool) else chosen)
 
+    def dust_sky(self, name: str, distance: float, *, beyond: float | None = None) -> Figure:
+        """The sky in a 3D dust map's A_V, out to a distance.
+
+        :param name: The map's name.
+        :param distance: In kpc.
+        :param beyond: Show only the dust beyond this distance.
+        """
+        from catalogdb.models.dust.tiles import DustMap
+        from catalogdb.plots.dust_maps import sky_at
+
+        return sky_at(DustMap.open(self._store, name), distance, beyond)
+
+    def dust_slice(
+        self, name: str, *, l: float | None = None, b: float | None = None, distance: float | None = None
+    ) -> Figure:
+        """A 3D dust map's density in a slice through the Sun: by default the Galactic plane, or a field's middle.
+
+        :param name: The map's name.
+        :param l: Slice upright through the plane, at this longitude in degrees.
+        :param b: Or slice at this latitude.
+        :param distance: How far to show, in kpc. By default, past nine tenths of the dust.
+        """
+        from catalogdb.models.dust.tiles import DustMap
+        from catalogdb.plots.dust_maps import slice_of
+
+        return slice_of(DustMap.open(self._store, name), l, b, distance)
+
     def hr(
         self,
         release: str | None = None,

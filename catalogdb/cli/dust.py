@@ -2,15 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import catalogdb
-from catalogdb.analysis.dust import FEWEST_STARS, MOST_STARS, SELECTION_SLOPE
+from catalogdb.analysis.dust import MOST_STARS, SELECTION_SLOPE
 from catalogdb.base.text import user_path
-from catalogdb.cli.core import DatabasePath, show_rows
+from catalogdb.cli.core import DatabasePath, Scheduler, report_stored, show_rows
 from catalogdb.cli.selection import (
     Config,
     Region,
@@ -20,9 +20,10 @@ from catalogdb.cli.selection import (
     with_region,
 )
 from catalogdb.errors import CatalogError
+from catalogdb.storage.asset_kinds import ASSET_KINDS
 
 app = typer.Typer()
-group = typer.Typer(help="Import, query, fit and build dust maps.", no_args_is_help=True)
+group = typer.Typer(help="Import, export, query, fit and build dust maps.", no_args_is_help=True)
 app.add_typer(group, name="dust")
 
 MapName = Annotated[str, Option(help="What a config's `dust_map` will call the map.")]
@@ -86,6 +87,41 @@ def import_map(
     )
 
 
+@group.command()
+def import_query(
+    db: DatabasePath,
+    query: Annotated[str, Argument(metavar="MAP", help="Such as edenhofer2023, leike2020, marshall, iphas or csfd.")],
+    name: Annotated[str, Option(help="What a config's `dust_map` (3D) or `reddening_map` (2D) will call the map.")],
+    file: Annotated[Path | None, Option(help="The map's file. By default, the one that dustmaps downloaded.")] = None,
+    av_per_unit: Annotated[
+        float | None, Option(metavar="X", help="Mag of A_V per unit of the map. By default, its usual factor.")
+    ] = None,
+    order: Annotated[
+        int | None, Option(metavar="N", help="log2 of the pixels' nside. By default, about as fine as the map's own.")
+    ] = None,
+) -> None:
+    """Store a map of the package dustmaps, by sampling it."""
+    asset = catalogdb.open(db).dust.import_query(
+        query, name, file=file, av_per_unit=av_per_unit, order=order, progress=sys.stderr.isatty()
+    )
+    report_stored(
+        f"Imported {query} as {name!r}, with {asset.provenance['av_per_unit']:.4g} mag of A_V per unit.\n"
+        f"Use it with --set {ASSET_KINDS[asset.kind].setting}={name}."
+    )
+
+
+@group.command()
+def export(
+    db: DatabasePath,
+    name: Annotated[str, Argument(metavar="MAP", help="A stored 3D map.")],
+    file: Annotated[Path, Argument(metavar="FILE.h5", help="The file to write.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a 3D map in the layout and unit of Bayestar19, which dustmaps opens."""
+    catalogdb.open(db).dust.export(name, file, overwrite=overwrite)
+    typer.echo(f"Wrote {file}. Open it with dustmaps.bayestar.BayestarQuery, whose values times 3.14 are A_V.")
+
+
 @group.command(context_settings={"ignore_unknown_options": True})  # lets a latitude be negative
 def total(
     db: DatabasePath,
@@ -147,6 +183,12 @@ def profile(
     )
 
 
+def _independent(text: str) -> Any:
+    return Option(
+        metavar="N", help=text, rich_help_panel="Independent pixels of thin clouds, in place of the usual map"
+    )
+
+
 @group.command()
 @with_region
 def build(
@@ -154,35 +196,56 @@ def build(
     name: MapName,
     release: Release = None,
     config: Config = None,
-    order: Annotated[
-        int | None, Option(metavar="N", help="log2 of the pixels' nside. By default, for about 150 stars in a pixel.")
-    ] = None,
-    clouds: Clouds = None,
+    refit: Annotated[
+        bool, Option("--refit", help="Then fit the stars with the map as their prior, under the map's name.")
+    ] = False,
     region: Region = None,
     where: Where = None,
-    min_stars: Annotated[int, Option(metavar="N", help="Leave out pixels with fewer good stars.")] = 2 * FEWEST_STARS,
-    max_stars: MaxStars = MOST_STARS,
     selection_slope: Slope = SELECTION_SLOPE,
     threads: Threads = None,
+    scheduler: Scheduler = None,
+    order: Annotated[int | None, _independent("Fit independent pixels, with this log2 of nside.")] = None,
+    clouds: Annotated[int | None, _independent("Fit independent pixels, with this many clouds.")] = None,
+    min_stars: Annotated[int | None, _independent("Fit independent pixels of at least N good stars (20).")] = None,
+    max_stars: Annotated[int | None, _independent("Fit independent pixels, thinned to N stars (5,000).")] = None,
 ) -> None:
-    """Fit a profile in each HEALPix pixel of a region, and store them as a map that fits can use as their prior."""
-    dust_map = catalogdb.open(db).dust.build(
-        release,
-        config,
-        name=name,
-        order=order,
-        region=region,
-        where=where,
-        n_clouds=clouds,
-        min_stars=min_stars,
-        max_stars=max_stars,
-        selection_slope=selection_slope,
-        threads=threads,
-        progress=sys.stderr.isatty(),
-    )
-    facts = dust_map.asset.metadata
-    typer.echo(
-        f"Built the map {name!r}: {facts['n_pixels']:,} pixels of order {facts['healpix_order']}; "
-        f"{facts['n_pixels_with_stars'] - facts['n_pixels']:,} more had too few well-fitted stars.\n"
-        f'To use it, put dust_map = "{name}" in a config.'
-    )
+    """Map the dust in front of the stars, as a prior for fits. Run it again to resume."""
+    if refit and any(value is not None for value in (order, clouds, min_stars, max_stars)):
+        raise CatalogError(
+            "With independent pixels each star would count twice. Leave out --refit, or else --order, --clouds, "
+            "--min-stars and --max-stars."
+        )
+    dust = catalogdb.open(db).dust
+    shared: dict[str, Any] = {"region": region, "where": where, "threads": threads, "scheduler": scheduler}
+    shared["progress"] = sys.stderr.isatty()
+    try:
+        dust_map = dust.build(
+            release,
+            config,
+            name=name,
+            selection_slope=selection_slope,
+            order=order,
+            n_clouds=clouds,
+            min_stars=min_stars,
+            max_stars=max_stars,
+            **shared,
+        )
+        report_stored(_built(name, dust_map.asset.metadata, dust_map.asset.provenance))
+        if refit:
+            report_stored(dust.refit(name, release, config, **shared))
+        else:
+            advice = f'put dust_map = "{name}" in a config'
+            report_stored(f"To use it, {'repeat this with --refit, or ' * dust_map.has_held_out}{advice}.")
+    except KeyboardInterrupt:
+        typer.echo("Interrupted. Run the same command to resume.", err=True)
+        raise typer.Exit(130) from None
+
+
+def _built(name: str, facts: dict[str, Any], provenance: dict[str, Any]) -> str:
+    start = f"Built the map {name!r}: {facts['n_pixels']:,} pixels"
+    if "healpix_order" in facts:
+        n_short = facts["n_pixels_with_stars"] - facts["n_pixels"]
+        return f"{start} of order {facts['healpix_order']}; {n_short:,} more had too few well-fitted stars."
+    n_tiles, n_copied = len(facts["tile_spans"]), provenance["n_tiles_copied"]
+    copied = f" Of its {n_tiles:,} tiles, {n_copied:,} had not changed, and were copied." if n_copied else ""
+    return f"{start}, from {facts['n_stars']:,} well-fitted stars.{copied}"

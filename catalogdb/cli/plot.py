@@ -24,6 +24,7 @@ group = typer.Typer(help="Draw stars, fits and maps.", no_args_is_help=True)
 app.add_typer(group, name="plot")
 
 Picture = Annotated[Path, Argument(metavar="FILE", help="The picture to write: .png, .pdf, .svg, .jpg or .webp.")]
+DustMapName = Annotated[str, Argument(metavar="MAP", help="A stored 3D dust map.")]
 SourceId = Annotated[str, Argument(metavar="SOURCE_ID", help="The star's id.")]
 PopulationName = Annotated[str, Argument(metavar="NAME", help="A stored population fit.")]
 Label = Annotated[
@@ -395,6 +396,37 @@ def recovery(
 ) -> None:
     """Fitted against true values, for a simulated release of resolved stars."""
     _draw(db, file, overwrite, no_caption, lambda plot: plot.recovery(release, config))
+
+
+@group.command()
+def dust_sky(
+    db: DatabasePath,
+    name: DustMapName,
+    file: Picture,
+    distance: Annotated[float, Option(metavar="KPC", help="Show the dust out to here.")],
+    beyond: Annotated[float | None, Option(metavar="KPC", help="Show only the dust beyond here.")] = None,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """The sky in a 3D dust map's A_V, out to a distance."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.dust_sky(name, distance, beyond=beyond))
+
+
+@group.command()
+def dust_slice(
+    db: DatabasePath,
+    name: DustMapName,
+    file: Picture,
+    l: Annotated[
+        float | None, Option(metavar="DEG", help="Slice upright through the plane, at this longitude.")
+    ] = None,
+    b: Annotated[float | None, Option(metavar="DEG", help="Or slice at this latitude.")] = None,
+    distance: Annotated[float | None, Option(metavar="KPC", help="How far to show.")] = None,
+    no_caption: NoCaption = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """A 3D dust map's density in a slice through the Sun: by default the Galactic plane, or a field's middle."""
+    _draw(db, file, overwrite, no_caption, lambda plot: plot.dust_slice(name, l=l, b=b, distance=distance))
 
 
 @app.command()

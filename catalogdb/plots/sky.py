@@ -98,7 +98,7 @@ def sky_map(sample: Sample, value: str, galactic: bool, order: int | None, label
     norm = robust_norm(values)
     if value == COUNT:
         norm = LogNorm() if values.max() > 200 * values.min() else Normalize(0)
-    figure = _show(image, wcs, norm, label or label_of(value), field.is_whole_sky)
+    figure = show_image(image, wcs, norm, label or label_of(value), field.is_whole_sky)
     set_caption(figure, f"{sample.caption(field.n_stars)}; {'' if is_own else 'means in '}cells of {_angle(cell_deg)}")
     return figure
 
@@ -121,7 +121,7 @@ def _paint(wcs: WCS, shape: tuple[int, int], order: int, cells: np.ndarray, valu
     return image
 
 
-def _show(image: np.ndarray, wcs: WCS, norm: Normalize, label: str, is_whole_sky: bool = False) -> Figure:
+def show_image(image: np.ndarray, wcs: WCS, norm: Normalize, label: str, is_whole_sky: bool = False) -> Figure:
     figure = new_figure(7.5, 4.5) if is_whole_sky else new_figure(6.4, 5.0, "compressed")
     axes: WCSAxes = figure.add_subplot(
         projection=wcs, frame_class=EllipticalFrame if is_whole_sky else RectangularFrame

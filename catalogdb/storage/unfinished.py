@@ -79,6 +79,11 @@ class Unfinished:
             return all(has_checksum(part / f"{table}.parquet", checksums.get(table, "")) for table in self.tables)
         return False
 
+    def read(self, number: int, table: str) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(self._part(number) / f"{table}.parquet").read()
+
     def merge(self, into: Path) -> None:
         """Write each table as one file, with the parts in order."""
         import pyarrow as pa

@@ -60,6 +60,7 @@ _CLEAR_KPC = 0.06  # within this distance there is hardly any dust, and the leas
 _MIDPLANE_SIN_B, _PATTERN_SIN_B = 0.05, 0.35  # where north gives way to south, and where the patterns fade
 _TAIL_SHARE = 0.05
 _CLOUDLESS_KPC, _CLOUDLESS_AV = 0.06, 0.02  # no cloud is nearer, so no tail lets dust explain what no model does
+_CLOUDLESS_MODULUS = 5 * math.log10(_CLOUDLESS_KPC)
 TAIL_SCALE_MAG = 0.5  # the tail's scale is this plus the mean
 
 # The column of dust is summed in cells from 1 pc to 60 kpc, whatever the limits of the fit.
@@ -163,7 +164,7 @@ def tabulate_map(sightline: Sightline, priors: Priors, dust: Dust, row: int, mod
         spread = nearness * (spreads[node] + onward * (spreads[node + 1] - spreads[node]))
         sightline.dust[entry, 0] = nearness * (means[node] + onward * (means[node + 1] - means[node]))
         sightline.dust[entry, 1] = math.sqrt(spread**2 + priors.dust_scatter_mag**2)
-        sightline.dust[entry, 2] = 0
+        sightline.dust[entry, 2] = dust.tail_share if modulus > _CLOUDLESS_MODULUS else 0
 
 
 @step

@@ -108,6 +108,7 @@ class Dust(NamedTuple):
     av_std: np.ndarray
     reliable_moduli: np.ndarray  # (row, 2)
     starts_flat: bool = False  # before its first node, a map is either constant or proportional to distance
+    tail_share: float = 0.0  # of the stars, which the map does not describe
 
     @classmethod
     def unmapped(cls, n_stars: int) -> "Dust":

@@ -19,6 +19,7 @@ from catalogdb.models.dust.tiles import DustMap
 from catalogdb.storage.selection import Selection
 from scripts.benchmarks.field import brutus_seconds_per_star
 from scripts.benchmarks.harness import PEER_PYTHON, ROOT, SHARED, Size, Timing, time_call, time_command
+from scripts.turbulent_sky import TurbulentDust, radius_deg_of, simulate
 
 BRUTUS = "astro-brutus 1.2.0"
 BENCH = {"grid": "bench"}
@@ -34,8 +35,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     db.fit("field", BENCH, name="bench", where="source_id < 10")  # builds the tree, and makes this the default config
     yield from _offsets(db, scratch)
     yield from _profile(db, scratch, min(n_stars // 4, 2000))
-    yield Timing("dust build", "command", n_stars, time_command("dust", "build", db.store.root, "--name", "by_command"))
-    yield Timing("dust build", "python", n_stars, time_call(lambda: db.dust.build(name="by_python")))
+    yield from _own_map(scratch, 10 * n_stars if size == "large" else n_stars)
     yield from _published_map(db, scratch, n_pixels, n_stars=5 * n_stars)
     yield from _cluster(db, M67_MEMBERS if size == "large" else f"{M67_MEMBERS} AND source_id % 7 = 0")
 
@@ -105,6 +105,20 @@ def _profile(db: Database, scratch: Path, n_stars: int) -> Iterator[Timing]:
     command = time_command("dust", "profile", db.store.root, "--where", where, "--clouds", 1)
     yield Timing(case, "command", n_stars, command, *baseline)
     yield Timing(case, "python", n_stars, time_call(lambda: db.dust.profile(where=where, n_clouds=1)), *baseline)
+
+
+def _own_map(scratch: Path, n_stars: int) -> Iterator[Timing]:
+    db = catalogdb.init(scratch / "own_map")
+    simulate(db, "field", n_stars, TurbulentDust(0), None, l=60, b=5, radius_deg=radius_deg_of(n_stars))
+    db.dust.build(name="compiled", where="source_id < 100")
+    baseline = "`fit` of the same stars", time_command("fit", db.store.root).seconds
+    command = time_command("dust", "build", db.store.root, "--name", "by_command")
+    yield Timing("dust build", "command", n_stars, command, *baseline)
+    db.drop("dust", "by_command")  # or its tiles would be copied
+    yield Timing("dust build", "python", n_stars, time_call(lambda: db.dust.build(name="by_python")), *baseline)
+    unchanged = time_command("dust", "build", db.store.root, "--name", "copied")
+    yield Timing("dust build, where no tile has changed", "command", n_stars, unchanged, *baseline)
+    yield Timing("refit with that map", "python", n_stars, time_call(lambda: db.dust.refit("copied")), *baseline)
 
 
 def _published_map(db: Database, scratch: Path, n_pixels: int, n_stars: int) -> Iterator[Timing]:

@@ -12,7 +12,8 @@ CREATE OR REPLACE VIEW offsets WITH (defer_binding = true) AS
 CREATE OR REPLACE VIEW dust_tiles WITH (defer_binding = true) AS
 (SELECT NULL::VARCHAR AS name, NULL::TINYINT AS healpix_order, NULL::BIGINT AS healpix_index, NULL::BOOLEAN AS converged,
     NULL::FLOAT AS reliable_modulus_min, NULL::FLOAT AS reliable_modulus_max,
-    NULL::FLOAT[] AS av_mean, NULL::FLOAT[] AS av_std, NULL::FLOAT[] AS distance_moduli
+    NULL::FLOAT[] AS av_mean, NULL::FLOAT[] AS av_std, NULL::FLOAT[] AS distance_moduli,
+    NULL::FLOAT[] AS held_out_av_mean, NULL::FLOAT[] AS held_out_av_std
 LIMIT 0)$dust_tiles;
 
 CREATE OR REPLACE VIEW model_noise WITH (defer_binding = true) AS

@@ -1,4 +1,4 @@
-"""`dust profile` and `dust build`, from photometry."""
+"""`dust profile`, and `dust build` with independent pixels, from photometry."""
 
 import numpy as np
 import pytest
@@ -77,6 +77,11 @@ def test_each_pixel_of_a_map_finds_the_cloud_with_calibrated_errors(mock_sky, bu
             assert covered == pytest.approx(level, abs=2.5 * np.sqrt(level * (1 - level) / len(clouds)))
 
 
+def test_independent_pixels_are_no_prior_for_their_own_stars(mock_sky, built):
+    with pytest.raises(CatalogError, match="cannot leave a star out"):
+        mock_sky.dust.refit("built", "cloudy")
+
+
 def test_a_built_map_is_a_prior_that_sharpens_other_stars(mock_sky, built):
     found = mock_sky.dust.query("built", FIELD["l"], FIELD["b"], [0.6, 1.6, 80])
     assert found["av"].to_pylist()[:2] == pytest.approx([0, CLOUD_AV], abs=0.15)
@@ -93,7 +98,7 @@ def test_a_built_map_is_a_prior_that_sharpens_other_stars(mock_sky, built):
     assert with_map < 0.75 * flat
 
 
-def test_a_map_picks_its_own_order_and_is_the_same_on_any_number_of_threads(mock_sky, cloudy, config_file):
+def test_a_map_of_independent_pixels_picks_its_order_and_is_the_same_on_any_threads(mock_sky, cloudy, config_file):
     one = mock_sky.dust.build(cloudy, CONFIG, name="on1", threads=1, where="source_id < 500", n_clouds=1).asset
     options = ("--release", cloudy, "--config", config_file, "--where", "source_id < 500", "--clouds", 1)
     run("dust", "build", mock_sky.store.root, "--name", "on2", "--threads", 2, *options)

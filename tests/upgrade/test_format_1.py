@@ -44,6 +44,25 @@ def test_every_view_has_the_rows_that_it_had(unpacked):
     assert db.verify() == []
 
 
+def test_its_dust_map_answers_exports_and_is_a_prior(unpacked):
+    db = catalogdb.open(unpacked / "db")
+    (pixel,) = db.sql("FROM dust_tiles WHERE name = 'map'").to_pylist()
+    assert pixel["held_out_av_mean"] is None
+    db.dust.export("map", unpacked / "map.h5")
+    db.dust.import_file(unpacked / "map.h5", "copy")
+    for name in ("map", "copy"):
+        (av,) = db.dust.query(name, 90, 20, 10 ** (pixel["distance_moduli"][72] / 5 - 2))["av"].to_pylist()
+        assert av == pytest.approx(pixel["av_mean"][72], abs=1e-5) and av > 0.5
+    assert db.plot.dust_sky("map", 2).axes[0].images[0].get_array().count() > 0
+    db.fit("dr1", {"grid": "field", "dust_map": "map"}, name="again")
+    assert len(db.sql("FROM fits WHERE config = 'again' AND dust_prior = 'map'")) > 30
+
+
+def test_its_stars_make_a_new_map(unpacked):
+    db = catalogdb.open(unpacked / "db")
+    assert db.dust.build("dr2", {"grid": "field"}, name="new").asset.metadata["n_stars"] > 30
+
+
 def test_its_resolved_fits_stay_until_they_are_refitted_to_the_same_means(unpacked):
     db = catalogdb.open(unpacked / "db")
     query = (

@@ -59,6 +59,11 @@ class Sightline:
         ]
 
 
+def check_slope(selection_slope: float) -> None:
+    if not 0 <= selection_slope <= 2:
+        raise CatalogError(f"The selection slope must be from 0 to 2 per mag, not {selection_slope}.")
+
+
 @dataclass(frozen=True)
 class ProfileOptions:
     n_clouds: int | None  # None for as many as the evidence asks for
@@ -69,8 +74,7 @@ class ProfileOptions:
     def __post_init__(self) -> None:
         if self.n_clouds is not None and not 0 <= self.n_clouds <= MOST_CLOUDS:
             raise CatalogError(f"A profile takes from 0 to {MOST_CLOUDS} clouds, not {self.n_clouds}.")
-        if not 0 <= self.selection_slope <= 2:
-            raise CatalogError(f"The selection slope must be from 0 to 2 per mag, not {self.selection_slope}.")
+        check_slope(self.selection_slope)
         if not FEWEST_STARS <= self.min_stars <= self.max_stars:
             raise CatalogError(
                 f"A profile needs {FEWEST_STARS} stars or more, and the least ({self.min_stars}) cannot exceed "

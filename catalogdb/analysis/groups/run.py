@@ -51,6 +51,7 @@ class GroupRun:
     name: str
     # Given the merged tables, it adds any other files, and gives the asset's metadata and provenance.
     finish: Callable[[Path], tuple[dict[str, Any], dict[str, Any]]]
+    merge: Callable[[Unfinished, Path], None] = Unfinished.merge  # writes the parts into the asset's folder
 
     def fit(self, fitter: GroupFitter, stars: GroupedStars, workers: Workers) -> tuple[Asset, int]:
         """The stored result, and how many of its groups earlier calls had fitted."""
@@ -108,7 +109,7 @@ class GroupRun:
             if not parts.done():
                 self._discard_parts()
         with stage_asset(self.store, self.kind, self.name) as staged:
-            parts.merge(staged.folder)
+            self.merge(parts, staged.folder)
             try:
                 metadata, provenance = self.finish(staged.folder)
             except CatalogError:  # the result is not worth keeping

@@ -199,7 +199,8 @@ class FieldEngine:
         pixels = stars["_galactic_29"].to_numpy()
         row, av_mean, av_std, reliable = self._dust_map.sightlines(pixels)
         moduli = (self._dust_map.distance_moduli - 10).astype(np.float32)  # ours are 0 at 1 kpc
-        return Dust(row, moduli, av_mean, av_std, reliable - 10, self._dust_map.linear_in_distance)
+        shape = self._dust_map.linear_in_distance, self._dust_map.outlier_share
+        return Dust(row, moduli, av_mean, av_std, reliable - 10, *shape)
 
 
 def _shortened(draws: np.ndarray, statistics: np.ndarray) -> np.ndarray:

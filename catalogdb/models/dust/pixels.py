@@ -1,5 +1,6 @@
 """A block of a dust map's pixels, and the table that stores it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,9 @@ TILE_SCHEMA = pa.schema(
         ("av_std", pa.list_(pa.float32())),
     ]
 )
+# A built map also has each pixel as its neighbours alone predict it. Fits take that, so no star is its own prior.
+PROFILES, HELD_OUT = ("av_mean", "av_std"), ("held_out_av_mean", "held_out_av_std")
+HELD_OUT_SCHEMA = pa.schema([*TILE_SCHEMA, *((name, pa.list_(pa.float32())) for name in HELD_OUT)])
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,18 @@ class Pixels:
     reliable_moduli: np.ndarray  # (pixel, 2); an infinite bound is no limit
     av_mean: np.ndarray  # (pixel, node)
     av_std: np.ndarray
+    held_out: Sequence[np.ndarray] = ()  # the mean and spread, if any
+
+    @classmethod
+    def from_table(cls, table: pa.Table, profiles: tuple[str, str] = PROFILES) -> "Pixels":
+        def floats(name: str) -> np.ndarray:
+            values = table[name].combine_chunks()
+            values = values.flatten() if pa.types.is_list(values.type) else values
+            return values.to_numpy(zero_copy_only=False).astype(np.float32).reshape(len(table), -1)
+
+        order, index = (table[name].to_numpy().astype(np.int64) for name in ("healpix_order", "healpix_index"))
+        reliable = np.hstack([floats("reliable_modulus_min"), floats("reliable_modulus_max")])
+        return cls(order, index, floats("converged")[:, 0] != 0, reliable, floats(profiles[0]), floats(profiles[1]))
 
     @property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +55,8 @@ class Pixels:
     def to_table(self) -> pa.Table:
         """The pixels in the order of their place on the HEALPix curve."""
         columns = [self.order, self.index, self.converged, *map(nullable, self.reliable_moduli.T.astype(np.float32))]
-        table = pa.table([*columns, _profiles(self.av_mean), _profiles(self.av_std)], schema=TILE_SCHEMA)
+        columns += map(_profiles, (self.av_mean, self.av_std, *self.held_out))
+        table = pa.table(columns, schema=HELD_OUT_SCHEMA if self.held_out else TILE_SCHEMA)
         return table.take(np.argsort(self.ranges[0]))
 
 

@@ -10,7 +10,7 @@ from catalogdb.errors import CatalogError, CatalogWarning
 from catalogdb.models.dust.other_galaxies import pixels_of_other_galaxies
 from catalogdb.models.dust.reddening import BUNDLED_NSIDE, bundled_av, write_pixels
 from catalogdb.models.dust.reddening_files import Layout, ReddeningFile, read_reddening
-from catalogdb.storage.assets import Asset, stage_asset
+from catalogdb.storage.assets import Asset, StagedAsset, stage_asset
 from catalogdb.storage.store import Store
 from catalogdb.wording import argument, call
 
@@ -24,28 +24,32 @@ MOST_RATIO = 2.0
 
 def import_reddening(store: Store, path: Path, name: str, layout: Layout, keep_galaxies: bool) -> Asset:
     with stage_asset(store, "reddening", name) as staged:
-        source = read_reddening(path, layout)
-        nside = max(source.nside, BUNDLED_NSIDE)
-        av = _on_pixels(source, nside)
-        if np.isnan(av).all():
-            raise CatalogError(
-                f"{path} has no positive value of {source.quantity}. Check the file, and {argument('column')}."
-            )
-        if not keep_galaxies:
-            av[pixels_of_other_galaxies(nside)] = np.nan
-        known = ~np.isnan(av)
-        if not known.any():
-            raise CatalogError(
-                f"{path} covers only the LMC, the SMC or M31. Give {argument('keep_galaxies', True)} to import it."
-            )
-        sky_fraction = float(known.mean())
-        ratio = _compare(path, source, av, known, sky_fraction)
-        for start in range(0, len(av), BLOCK_PIXELS):
-            gaps = start + np.flatnonzero(~known[start : start + BLOCK_PIXELS])
-            av[gaps] = bundled_av()(*healpy.pix2ang(nside, gaps, lonlat=True))
-        write_pixels(staged.folder, av)
-        provenance = {"file": path.name, "quantity": source.quantity, "av_per_unit": source.av_per_unit}
-        return staged.publish({"nside": nside}, provenance | {"sky_fraction": sky_fraction, "ratio_to_bundled": ratio})
+        return store_reddening(staged, path, read_reddening(path, layout), keep_galaxies)
+
+
+def store_reddening(staged: StagedAsset, path: Path, source: ReddeningFile, keep_galaxies: bool = False) -> Asset:
+    """`path` names the source in messages."""
+    nside = max(source.nside, BUNDLED_NSIDE)
+    av = _on_pixels(source, nside)
+    if np.isnan(av).all():
+        raise CatalogError(
+            f"{path} has no positive value of {source.quantity}. Check the file, and {argument('column')}."
+        )
+    if not keep_galaxies:
+        av[pixels_of_other_galaxies(nside)] = np.nan
+    known = ~np.isnan(av)
+    if not known.any():
+        raise CatalogError(
+            f"{path} covers only the LMC, the SMC or M31. Give {argument('keep_galaxies', True)} to import it."
+        )
+    sky_fraction = float(known.mean())
+    ratio = _compare(path, source, av, known, sky_fraction)
+    for start in range(0, len(av), BLOCK_PIXELS):
+        gaps = start + np.flatnonzero(~known[start : start + BLOCK_PIXELS])
+        av[gaps] = bundled_av()(*healpy.pix2ang(nside, gaps, lonlat=True))
+    write_pixels(staged.folder, av)
+    provenance = {"file": path.name, "quantity": source.quantity, "av_per_unit": source.av_per_unit}
+    return staged.publish({"nside": nside}, provenance | {"sky_fraction": sky_fraction, "ratio_to_bundled": ratio})
 
 
 def _on_pixels(source: ReddeningFile, nside: int) -> np.ndarray:
@@ -74,5 +78,5 @@ def _compare(path: Path, source: ReddeningFile, av: np.ndarray, known: np.ndarra
         doubt = f"does not name its frame, and was read as Galactic. Check {argument('frame')}"
     else:
         return ratio
-    warnings.warn(f"{path} {doubt}. To import it again, first {call('drop')} it.", CatalogWarning, stacklevel=4)
+    warnings.warn(f"{path} {doubt}. To import it again, first {call('drop')} it.", CatalogWarning, stacklevel=5)
     return ratio

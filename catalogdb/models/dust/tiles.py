@@ -1,7 +1,7 @@
 """Stored dust maps. A map is a folder of Parquet tiles, each a block of pixels whose span on the sky is on record."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catalogdb.base.display import Readable
-from catalogdb.base.healpix import finest_range
 from catalogdb.base.sky import distance_kpc_of
 from catalogdb.errors import CatalogWarning
-from catalogdb.models.dust.pixels import Pixels
+from catalogdb.models.dust.pixels import HELD_OUT, PROFILES, Pixels
 from catalogdb.storage.assets import Asset, open_asset
 from catalogdb.storage.cache import cached_arrays
 from catalogdb.storage.paths import TILE_NAME, tile_file
@@ -43,16 +42,24 @@ class Extinction(NamedTuple):
     reliable: np.ndarray
 
 
+def write_tile(folder: Path, tile: int, table: pa.Table) -> None:
+    floats = [f"{field.name}.list.element" for field in table.schema if pa.types.is_list(field.type)]
+    options = {"compression": "zstd", "use_dictionary": False, "use_byte_stream_split": floats}
+    pq.write_table(table, tile_file(folder, tile), **options)
+
+
+def span_of(pixels: Pixels) -> list[int]:
+    starts, stops = pixels.ranges
+    return [int(starts.min()), int(stops.max())]
+
+
 def write_tiles(folder: Path, distance_moduli: np.ndarray, blocks: Iterable[Pixels], layout: str) -> dict[str, Any]:
     """Write one tile per block, and return the map's metadata."""
     spans, n_pixels = [], 0
-    floats = ["av_mean.list.element", "av_std.list.element"]
     for tile, pixels in enumerate(blocks):
-        options = {"compression": "zstd", "use_dictionary": False, "use_byte_stream_split": floats}
-        pq.write_table(pixels.to_table(), tile_file(folder, tile), **options)
-        starts, stops = pixels.ranges
-        spans.append([int(starts.min()), int(stops.max())])
-        n_pixels += len(starts)
+        write_tile(folder, tile, pixels.to_table())
+        spans.append(span_of(pixels))
+        n_pixels += len(pixels.index)
     moduli = [float(modulus) for modulus in distance_moduli]
     return {"layout": layout, "n_pixels": n_pixels, "distance_moduli": moduli, "tile_spans": spans}
 
@@ -91,26 +98,48 @@ class DustMap(Readable):
         """True of brutus's layout, which is constant before its first node. The others rise from zero at the Sun."""
         return bool(self.asset.metadata["layout"] == "brutus")
 
+    @property
+    def has_held_out(self) -> bool:
+        """Whether each pixel is also stored as it would be without its own stars."""
+        return bool(self.asset.metadata.get("has_held_out"))
+
+    @property
+    def outlier_share(self) -> float:
+        """Of the stars, such as those with dust of their own. A built map passes over them, so its prior has a tail."""
+        return float(self.asset.metadata.get("outlier_share", 0))
+
     @cached_property
     def _tile_spans(self) -> np.ndarray:
         return np.array(self.asset.metadata["tile_spans"], np.int64)
 
-    def sightlines(self, galactic_29: np.ndarray, *, unreliable_too: bool = False) -> Sightlines:
+    def tiles(self) -> Iterator[Pixels]:
+        return (Pixels.from_table(pq.ParquetFile(path).read()) for path in self._files())
+
+    def cells(self) -> Iterator[np.ndarray]:
+        """For each tile, its pixels' orders and indices."""
+        tables = (pq.ParquetFile(path).read(["healpix_order", "healpix_index"]) for path in self._files())
+        return (np.array([column.to_numpy() for column in table.columns], np.int64) for table in tables)
+
+    def _files(self) -> Iterator[Path]:
+        return (self.asset.intact_file(TILE_NAME % tile) for tile in range(len(self._tile_spans)))
+
+    def sightlines(self, galactic_29: np.ndarray, *, as_prior: bool = True) -> Sightlines:
         """Look up nested Galactic pixels of order 29, touching only the tiles that span them.
 
-        Pixels that are reliable at no distance count as missing, unless asked for; their bounds are then NaN.
+        As a prior, a built map's pixels come without their own stars, and those that are reliable at no distance count
+        as missing. Otherwise the bounds of those are NaN.
         """
         by_place = np.argsort(galactic_29)
         bounds = np.searchsorted(galactic_29[by_place], self._tile_spans)
         row, n_rows = np.full(len(galactic_29), -1, np.int32), 0
         found = [np.empty((0, 2 * len(self.distance_moduli) + 2), np.float32)]
         for tile in np.flatnonzero(bounds[:, 0] < bounds[:, 1]):
-            arrays = self._tile_arrays(int(tile))
+            arrays = self._tile_arrays(int(tile), as_prior and self.has_held_out)
             (starts, stops), values = arrays["ranges"], arrays["values"]
             stars = by_place[slice(*bounds[tile])]
             pixels = np.searchsorted(starts, galactic_29[stars], side="right") - 1
             inside = galactic_29[stars] < stops[pixels]
-            if not unreliable_too:
+            if as_prior:
                 inside[inside] = ~np.isnan(values[pixels[inside], -1])
             distinct, rows = np.unique(pixels[inside], return_inverse=True)
             row[stars[inside]] = n_rows + rows
@@ -121,7 +150,7 @@ class DustMap(Readable):
 
     def extinction(self, galactic_29: np.ndarray, modulus: np.ndarray) -> Extinction:
         """The map at one distance modulus per position, interpolated as the map's authors do."""
-        sightlines = self.sightlines(galactic_29, unreliable_too=True)
+        sightlines = self.sightlines(galactic_29, as_prior=False)
         on_map = sightlines.row >= 0
         row, modulus, nodes = sightlines.row[on_map], modulus[on_map], self.distance_moduli
         if self.linear_in_distance:
@@ -137,22 +166,17 @@ class DustMap(Readable):
         result.reliable[on_map] = (nearest <= modulus) & (modulus <= farthest)
         return result
 
-    def _tile_arrays(self, tile: int) -> dict[str, np.ndarray]:
+    def _tile_arrays(self, tile: int, held_out: bool) -> dict[str, np.ndarray]:
         """A tile is unpacked into the cache on first use. After that, a look-up reads only its own pixel's bytes."""
-        return cached_arrays(self.asset, ["tile", tile], lambda: _unpack(self.asset.intact_file(TILE_NAME % tile)))
+        key, profiles = ("held_out", HELD_OUT) if held_out else ("tile", PROFILES)
+        return cached_arrays(
+            self.asset, [key, tile], lambda: _unpack(self.asset.intact_file(TILE_NAME % tile), profiles)
+        )
 
 
-def _unpack(path: Path) -> dict[str, np.ndarray]:
+def _unpack(path: Path, profiles: tuple[str, str]) -> dict[str, np.ndarray]:
     """Each pixel's range of order-29 pixels, and its row of means, spreads and two reliable moduli."""
-    tile = pq.ParquetFile(path).read()
-
-    def floats(column: pa.ChunkedArray) -> np.ndarray:
-        values = column.combine_chunks()
-        values = values.flatten() if pa.types.is_list(values.type) else values
-        return values.to_numpy(zero_copy_only=False).astype(np.float32).reshape(len(tile), -1)
-
-    names = ("av_mean", "av_std", "reliable_modulus_min", "reliable_modulus_max")
-    values = np.hstack([floats(tile[name]) for name in names])
-    values[(floats(tile["converged"])[:, 0] == 0) | np.isnan(values).any(axis=1), -2:] = np.nan
-    order, index = (tile[name].to_numpy().astype(np.int64) for name in ("healpix_order", "healpix_index"))
-    return {"ranges": np.stack(finest_range(order, index)), "values": values}
+    pixels = Pixels.from_table(pq.ParquetFile(path).read(), profiles)
+    values = np.hstack([pixels.av_mean, pixels.av_std, pixels.reliable_moduli])
+    values[~pixels.converged | np.isnan(values).any(axis=1), -2:] = np.nan
+    return {"ranges": np.stack(pixels.ranges), "values": values}
