@@ -56,8 +56,8 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
             blank = BLANK.findall(block, 0, len(block) - 1)
             n_blank, n_blank_bytes = n_blank + len(blank), n_blank_bytes + sum(map(len, blank))
             if n_blank > MOST_BLANK_LINES or n_blank_bytes > MOST_BLANK_BYTES:
-                most = f"The limit is {MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them."
-                raise CatalogError(f"{path} has too many lines that are blank or hold only delimiters. {most} Remove them.")
+                most = f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
+                raise CatalogError(f"{path} has lines that are blank or hold only delimiters. The limit is {most}")
             yield (rows := block.partition(until)[0] if until else block)
             if len(rows) < len(block):
                 return
