@@ -3,9 +3,11 @@
 from dataclasses import replace
 from importlib.util import find_spec
 
+import healpy
 import numpy as np
 import pyarrow as pa
 import pytest
+from astropy.table import Table
 from made_up.xp import BANDS
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
@@ -177,3 +179,15 @@ def test_the_stars_that_were_set_aside(tmp_path):
     assert middle["ok"] >= 0.9 and figures["  [Fe/H] < -1"]["feh"]["scatter"] <= 0.18
     for quantity, most in {"teff": 80, "logg": 0.22, "feh": 0.12}.items():
         assert middle[quantity]["scatter"] <= most and 0.58 <= middle[quantity]["covered"] <= 0.8
+
+
+def test_real_coefficients_alone_are_fitted_and_show_a_known_white_dwarf(shared, tmp_path):
+    pytest.importorskip("gaiaxpy")
+    stars = Table.read(shared / "data/xp/xp_continuous_sample.fits")
+    stars["ra"], stars["dec"] = healpy.pix2ang(4096, stars["source_id"] >> 35, nest=True, lonlat=True)
+    stars["Gaia_G_DR3_mag"] = stars["Gaia_G_DR3_mag_err"] = np.nan
+    fits = catalogdb.init(tmp_path / "db").fit_table(stars, format="astropy")
+    white_dwarfs = fits[fits["p_white_dwarf"].filled(0) > 0.5]
+    assert np.mean(fits["status"] == "ok") > 0.98 and len(white_dwarfs) < 0.005 * len(fits)
+    [known] = white_dwarfs[white_dwarfs["source_id"] == 288175125714560]
+    assert known["teff_p50"] == pytest.approx(12_130, rel=0.15)  # R. Raddi et al.
