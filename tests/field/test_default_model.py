@@ -143,6 +143,15 @@ def test_a_diameter_with_saturated_photometry_is_well_sampled(db, interpolate):
     assert found["radius_p50"] == pytest.approx(1.713, abs=0.01)
 
 
+def test_a_star_that_saturates_every_band_is_detected(db):
+    def status(modulus):
+        columns = {f"{band}_mag": SUN[band] + modulus for band in EIGHT_BANDS[5:]}
+        columns |= {f"{band}_mag_err": 0.35 for band in EIGHT_BANDS[5:]}
+        return fit(db, sun([], parallax=100 * 10 ** (-modulus / 5), **columns))["status"]
+
+    assert (status(0), status(13)) == ("ok", "undetected")
+
+
 def nearby_dwarf(parallax, magnitudes):
     bands = [*GAIA, *EIGHT_BANDS[5:]]
     known = {band: mag for band, mag in zip(bands, magnitudes, strict=True) if mag}

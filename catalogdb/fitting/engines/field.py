@@ -40,6 +40,12 @@ from catalogdb.storage.store import Store
 
 _POINT = ("model_id", "distance", "av", "rv", "place")
 _DEPARTURE_STEPS = (2.0**-10, 2.0**-12, 2.0**-8)  # dex; draws are rounded to these, which makes them small on disk
+# 2MASS saturates from about magnitude 5, where its errors reach 0.35 mag. No survey's noise is that bright.
+_SATURATED_FLUX, _SATURATED_SIGMA = 10 ** (-0.4 * 5), 2.0
+
+
+def _detects(flux: np.ndarray, error: np.ndarray) -> np.ndarray:
+    return flux >= np.where(flux > _SATURATED_FLUX, _SATURATED_SIGMA, DETECTION_SIGMA) * error
 
 
 class FieldEngine:
@@ -98,7 +104,7 @@ class FieldEngine:
         results = fit_stars(arrays, models, self._priors, dust, self._effort)
 
         n_bands, n_constraints = arrays.n_bands(), arrays.n_constraints(self._priors)
-        is_detected = (arrays.flux >= DETECTION_SIGMA * arrays.flux_error).any(axis=1) | (spectra.row >= 0)
+        is_detected = _detects(arrays.flux, arrays.flux_error).any(axis=1) | (spectra.row >= 0)
         dimension_term = (n_bands - 3) / 2 * np.log(np.maximum(n_bands, 1)) if self.settings.dim_prior else 0
         summaries = self._summaries(results)
         best, draws = self._points(results)
