@@ -49,10 +49,10 @@ SATURATION = {
     "WISE_W3": Saturation(0.0),
     "WISE_W4": Saturation(-0.4),
 }
-# What saturation leaves, corrected or not, in the bright planet hosts. It joins the error in quadrature, and grows from
-# nothing at the second of a band's magnitudes to its full size at the first.
+# What saturation leaves, corrected or not: docs/ingest.md has the figures. It joins the error in quadrature, and grows
+# from nothing at the second of a band's magnitudes to its full size at the first.
 DOUBTS = {
-    **dict.fromkeys(("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"), ("Gaia_G_DR3", (4.0, 6.0), 0.03)),
+    **dict.fromkeys(("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"), ("Gaia_G_DR3", (2.0, 6.0), 0.06)),
     "WISE_W3": ("WISE_W3", (3.0, 3.8), 0.05),
 }
 # Maíz Apellániz and Weiler's curve for DR2's G holds once 3.2 mmag are taken off for each magnitude from 6 to 16.

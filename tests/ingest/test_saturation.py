@@ -54,14 +54,14 @@ def test_bp_is_corrected_by_the_published_g(ingested):
 def test_a_correction_widens_the_error(ingested):
     stars = ingested(native(GAIA))
     error_mag = np.array(stars["Gaia_BP_DR3_flux_err"]) / stars["Gaia_BP_DR3_flux"] * 2.5 / np.log(10)
-    assert error_mag == approx([np.linalg.norm([0.01, 0.19308 / 4, 0.03]), 0.01, 0.01])
+    assert error_mag == approx([np.linalg.norm([0.01, 0.19308 / 4, 0.045]), 0.01, 0.01])
 
 
-@pytest.mark.parametrize(("band", "published"), [("Gaia_RP_DR3", [3.9, 5, 6.1]), ("WISE_W3", [2, 3.4, 3.9])])
+@pytest.mark.parametrize(("band", "published"), [("Gaia_RP_DR3", [3.9, 4.95, 6.1]), ("WISE_W3", [2, 3.4, 3.9])])
 def test_saturation_that_has_no_correction_widens_the_error(ingested, band, published):
     stars = ingested(native({band: published}))
     error_mag = np.array(stars[f"{band}_flux_err"]) / stars[f"{band}_flux"] * 2.5 / np.log(10)
-    assert error_mag == approx(np.hypot(0.01, np.array([1, 0.5, 0]) * (0.05 if band == "WISE_W3" else 0.03)))
+    assert error_mag == approx(np.hypot(0.01, np.array([1, 0.5, 0]) * (0.05 if band == "WISE_W3" else 0.0315)))
 
 
 def test_a_preset_and_a_map_agree_with_the_native_names(ingested):
