@@ -49,12 +49,15 @@ ORION_BY_DISTANCE = """
 """
 
 
+def odd_ids(data: Path) -> list[int]:
+    return fits.getdata(data / "NGC_2682.fits")["gaia_dr2_source.source_id"][1::2].tolist()
+
+
 def m67(db: Database, data: Path) -> pa.Table:
     db.ingest(data / "NGC_2682.fits", "m67", columns=EXAMPLES / "m67_columns.toml")
     db.fit("m67")
     db.fit("m67", {"use_parallax": False}, name="no_parallax")
-    odd_ids = np.asarray(fits.getdata(data / "NGC_2682.fits")["gaia_dr2_source.source_id"][1::2])
-    return db.sql(M67_BY_MAGNITUDE, {"odd_ids": odd_ids.tolist()})
+    return db.sql(M67_BY_MAGNITUDE, {"odd_ids": odd_ids(data)})
 
 
 def m67_with_gaia(db: Database, data: Path, config: dict[str, object] | None = None) -> pa.Table:

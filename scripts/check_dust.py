@@ -59,14 +59,24 @@ def field_stars(db: Database) -> None:
 
 
 def clusters(db: Database, data: Path) -> None:
+    """Also with a prior on age that spans a group's clusters, in place of the field's, and the youngest as clusters."""
     db.ingest(data / "truth" / "clusters.parquet", "clusters")
     stars = fitted(db, "clusters", "default", {})
     stars = only(stars, is_set_aside(stars["cluster"], ONE_IN))
-    age_myr = 10 ** (stars["true_loga"] - 6)
-    print(f"| Clusters of age (Myr) | Clusters | A_V |\n| any | {len(set(stars['cluster']))} | {miss(stars, 'av')} |")
+    age_gyr = 10 ** (stars["true_loga"] - 9)
+    print("| Clusters of age (Myr) | Clusters | Default | Given their ages |")
+    print(f"| any | {len(set(stars['cluster']))} | {miss(stars, 'av')} | |")
     for youngest, oldest in pairwise(CLUSTER_AGES_MYR):
-        own = only(stars, (age_myr >= youngest) & (age_myr < oldest))
-        print(f"| {youngest} to {oldest} | {len(set(own['cluster']))} | {miss(own, 'av')} |")
+        chosen = (1000 * age_gyr >= youngest) & (1000 * age_gyr < oldest)
+        own, ages = only(stars, chosen), np.unique(age_gyr[chosen])
+        prior = {"thin_disk_age_gyr": (ages.mean(), max(ages.std(), 0.01)), "young_disk_fraction": 0}
+        members = f"list_contains({sorted(set(own['cluster']))}, cluster)"
+        aged = fitted(db, "clusters", f"from{youngest}", prior, members)
+        print(f"| {youngest} to {oldest} | {len(set(own['cluster']))} | {miss(own, 'av')} | {miss(aged, 'av')} |")
+    for name in sorted(set(stars["cluster"][1000 * age_gyr < CLUSTER_AGES_MYR[1]])):
+        db.clusters.fit(name=name.lower(), release="clusters", where=f"cluster = '{name}'", config="default")
+        [av] = db.sql("SELECT av_p50 FROM clusters WHERE name = ?", [name.lower()])[0].to_pylist()
+        print(f"Fitted together, {name} has A_V = {av:.2f}, for {stars['true_av'][stars['cluster'] == name][0]:.2f}.")
 
 
 def unmapped_clouds(db: Database) -> None:

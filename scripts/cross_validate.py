@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
 import catalogdb
 from catalogdb.database import Database
@@ -30,13 +31,13 @@ PANELS = [
 ]
 FRACTIONAL = {"radius", "distance"}
 FITS = """
-    SELECT source_id, s.ra, s.dec, status, COLUMNS('^true_|^cluster$|_p(025|16|50|84|975)$')
+    SELECT source_id, s.ra, s.dec, s.parallax, status, COLUMNS('^true_|^cluster$|_p(025|16|50|84|975)$')
     FROM stars s JOIN fits USING (release, source_id) WHERE release = $name AND config = $config ORDER BY source_id
 """
 
 
-def fitted(db: Database, name: str, config: str, settings: dict[str, object]) -> Columns:
-    db.fit(name, settings, name=config)
+def fitted(db: Database, name: str, config: str, settings: dict[str, object], where: str | None = None) -> Columns:
+    db.fit(name, settings, name=config, where=where)
     table = db.sql(FITS, {"name": name, "config": config})
     return {column: table[column].to_numpy() for column in table.column_names}
 
@@ -80,6 +81,26 @@ def report(name: str, kind: str, stars: Columns, chosen: np.ndarray) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def bright_hosts(db: Database, data: Path) -> None:
+    """Calibrators too, since few stars are so bright."""
+    db.ingest(pq.read_table(data / "truth" / "hosts.parquet", filters=[("Gaia_G_DR3_mag", "<", 7)]), "bright")
+    for name, ignored in {"all bands": (), "Gaia and 2MASS": WISE, "2MASS and WISE": GAIA}.items():
+        stars = fitted(db, "bright", name.replace(" ", "_"), {"ignore_bands": ignored})
+        report("hosts under G = 7", name, stars, np.ones(len(stars["status"]), bool))
+
+
+def omega_cen_with_its_dust(db: Database, data: Path) -> None:
+    table = pq.read_table(data / "truth" / "omega_cen.parquet")
+    db.ingest(table.append_column("av", table["true_av"]).append_column("av_error", table["true_av_error"]), "dusted")
+    stars = fitted(db, "dusted", "default", {})
+    set_aside = set_aside_truths(stars)
+    report("omega_cen, given A_V", "set aside", stars, set_aside)
+    report("omega_cen, given A_V", "calibrators", stars, ~set_aside)
+    ok = stars["status"] == "ok"
+    medians = (f"{np.median(stars['parallax'][ok & own]):.3f}" for own in (set_aside, ~set_aside))
+    print("Their median parallaxes are", " and ".join(medians), "mas.")
+
+
 def main(data: Path, picture: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         db, recipe = catalogdb.init(Path(folder) / "db"), Path(folder) / "recipe.toml"
@@ -95,6 +116,8 @@ def main(data: Path, picture: Path) -> None:
             report(name, "set aside", stars, set_aside)
             report(name, "calibrators", stars, ~set_aside)
             report(name, "uncalibrated", fitted(db, name, "uncalibrated", {"grid": "uncalibrated"}), set_aside)
+        bright_hosts(db, data)
+        omega_cen_with_its_dust(db, data)
     draw(samples, picture)
 
 
