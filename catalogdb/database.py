@@ -84,7 +84,7 @@ class Database:
         :param release: The stars' release. By default, the newest.
         :param config: A config's name. By default, the one last fitted to the release.
         :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry", "set_aside", or one of a
-            population fit's, such as "populations" and "histories".
+            population or cluster fit's, such as "histories" and "clusters".
         :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
         :param where: Only rows that meet this SQL condition on the columns of the view, `stars` and `fits`.
         :param columns: Only these, in this order. A quantity such as "teff" stands for its median and its 16th and 84th
@@ -358,7 +358,7 @@ class Database:
         :param release: The stars' release. By default, the newest.
         :param config: A config's name. By default, the one last fitted to the release.
         :param view: "fits", "fits_with_draws", "draws", "models", "stars", "photometry", "set_aside", or one of a
-            population fit's, such as "populations" and "histories".
+            population or cluster fit's, such as "histories" and "clusters".
         :param region: Only stars in this part of the sky, such as a `catalogdb.regions.Cone`.
         :param where: Only rows that meet this SQL condition on the columns of the view, `stars` and `fits`.
         :param columns: Only these, in this order. A quantity such as "teff" stands for its median and its 16th and 84th

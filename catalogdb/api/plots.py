@@ -132,6 +132,7 @@ class Plots:
         where: str | None = None,
         absolute: bool = False,
         cluster: str | None = None,
+        label: str | None = None,
         magnitude: str | None = None,
         min_snr: float = LEAST_SNR,
     ) -> Figure:
@@ -146,12 +147,15 @@ class Plots:
         :param where: Only stars that meet this SQL condition on `stars` and `fits`.
         :param absolute: Take off each star's fitted distance modulus.
         :param cluster: The name of a cluster fit, to show its members and its isochrone.
+        :param label: Which cluster, if that fit is by group.
         :param magnitude: The band or SQL of the vertical axis. By default, `red`.
         :param min_snr: A star needs a signal-to-noise ratio over this in each band.
         """
         if absolute and cluster:
             raise CatalogError(f"A cluster's isochrone is in observed magnitudes, so leave out {argument('absolute')}.")
-        fitted = Clusters(self._store).open(cluster) if cluster else None
+        if label is not None and not cluster:
+            raise CatalogError(f"{argument('label')} picks one group of a cluster fit, so give {argument('cluster')}.")
+        fitted = Clusters(self._store).open(cluster, label) if cluster else None
         release = release or (fitted.asset.provenance["release"] if fitted else None)
         with open_sample(Selection.of(self._store, release, config, region, where)) as sample:
             stars = sample.well_fitted() if absolute else sample

@@ -143,6 +143,7 @@ def cmd(
     min_snr: Annotated[float, Option(metavar="N", help="Leave out stars with less signal to noise in a band.")] = 3.0,
     absolute: Annotated[bool, Option("--absolute", help="Take off each star's fitted distance modulus.")] = False,
     cluster: Annotated[str | None, Option(metavar="NAME", help="Show this cluster's members and isochrone.")] = None,
+    label: Annotated[str | None, Option(metavar="VALUE", help="Which cluster, if that fit is by group.")] = None,
     no_caption: NoCaption = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -159,6 +160,7 @@ def cmd(
             where=where,
             absolute=absolute,
             cluster=cluster,
+            label=label,
             magnitude=magnitude,
             min_snr=min_snr,
         )

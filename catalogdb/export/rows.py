@@ -13,16 +13,16 @@ from catalogdb.export.columns import INTERVAL, Meaning
 from catalogdb.export.own_columns import own_columns
 from catalogdb.export.stream import Stream, describe
 from catalogdb.sql import identifier, literal
-from catalogdb.storage.asset_kinds import POPULATION_VIEWS
+from catalogdb.storage.asset_kinds import GROUP_VIEWS
 from catalogdb.storage.configs import Config
 from catalogdb.storage.selection import Selection
 from catalogdb.version import __version__
 
 OF_A_FIT = ("fits", "fits_with_draws", "draws", "models")
-VIEWS = (*OF_A_FIT, "stars", "photometry", "set_aside", *POPULATION_VIEWS)
+VIEWS = (*OF_A_FIT, "stars", "photometry", "set_aside", *GROUP_VIEWS)
 WITH_STARS_COLUMNS = ("fits", "fits_with_draws", "draws", "photometry")
 ORDERS = {"draws": "", "photometry": "", "models": "ORDER BY model_id", "set_aside": 'ORDER BY file, "row"'}
-ORDERS |= dict.fromkeys(POPULATION_VIEWS, "")  # they are stored by region, sample and age
+ORDERS |= dict.fromkeys(GROUP_VIEWS, "")  # they are stored by group, sample and age
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Rows:
         if self.view == "models":
             grid = literal(selection.fitted_config.settings["grid"])
             return f"FROM (FROM models WHERE grid = {grid} AND {selection.condition})"
-        if self.view in POPULATION_VIEWS:
+        if self.view in GROUP_VIEWS:
             return f"FROM {self.view} WHERE release = {literal(release.name)} AND {selection.condition}"
         columns = (
             "*" if self.view == "set_aside" else f"* REPLACE (source_id::{release.columns['source_id']} AS source_id)"

@@ -20,7 +20,7 @@ from catalogdb.plots.text import plain
 from catalogdb.storage.selection import expression
 
 if TYPE_CHECKING:
-    from catalogdb.analysis.clusters.fit import Cluster
+    from catalogdb.analysis.clusters.stored import Cluster
 
 LEAST_SNR = 3.0
 MEMBER_PROBABILITY = 0.5
@@ -79,7 +79,7 @@ def color_magnitude(
     if counts["n_noisy"]:
         set_caption(figure, f"{cloud.caption()}; {counts['n_noisy']:,} more are under {min_snr:g}σ in a band")
     if cluster:
-        axes.collections[0].set_label(plain(f"Members of {cluster.name}", 30))
+        axes.collections[0].set_label(plain(f"Members of {cluster.label or cluster.name}", 30))
         _draw_rejected(axes, _members(candidates, cluster, are_members=False), x, y)
         _draw_isochrone(axes, sample, cluster, terms)
 

@@ -82,7 +82,9 @@ ASSET_KINDS = {
 }
 ASSET_SETTINGS = {kind.setting: kind.folder for kind in ASSET_KINDS.values() if kind.setting}
 
+CLUSTER_VIEWS = ("clusters", "cluster_members", "cluster_samples")
 POPULATION_VIEWS = ("populations", "histories", "population_samples", "history_samples", "population_stars")
+GROUP_VIEWS = (*CLUSTER_VIEWS, *POPULATION_VIEWS)  # of fits that may be by group, so that they have a `label`
 
 # view -> the column that holds an asset's name, and the file that any asset may have for that view
 TABLE_VIEWS = {
@@ -94,8 +96,7 @@ TABLE_VIEWS = {
         view: ("name", f"{view}.parquet")
         for view in (
             *("dust_profiles", "dust_clouds", "dust_profile_samples"),
-            *("clusters", "cluster_members", "cluster_samples"),
-            *POPULATION_VIEWS,
+            *GROUP_VIEWS,
         )
     },
 }

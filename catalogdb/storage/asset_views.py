@@ -7,7 +7,7 @@ from pathlib import Path
 from catalogdb import sql
 from catalogdb.fitter.constants import CELL_LABELS
 from catalogdb.sql import literal
-from catalogdb.storage.asset_kinds import ASSET_KINDS, POPULATION_VIEWS, TABLE_VIEWS
+from catalogdb.storage.asset_kinds import ASSET_KINDS, GROUP_VIEWS, TABLE_VIEWS
 from catalogdb.storage.assets import Asset, list_assets
 from catalogdb.storage.coefficient_columns import CELLS, slope_columns
 from catalogdb.storage.releases import scan_tiles
@@ -52,7 +52,7 @@ def asset_views(store: Store) -> str:
 
 
 def _text_columns(view: str, label: str) -> str:
-    names = (label, "release", "label") if view in POPULATION_VIEWS else (label,)
+    names = (label, "release", "label") if view in GROUP_VIEWS else (label,)
     return ", ".join(f"NULL::VARCHAR AS {name}" for name in names)
 
 
@@ -77,4 +77,12 @@ def _selects(asset: Asset) -> Iterator[tuple[str, str]]:
         yield "dust_tiles", f"SELECT {name} AS name, *, {moduli}::FLOAT[] AS distance_moduli FROM {tiles}"
     for view, (label, file) in TABLE_VIEWS.items():
         if file in asset.checksums:
-            yield view, f"SELECT {name} AS {label}, * FROM {read(file)}"
+            yield view, f"SELECT {name} AS {label}, *{_added_since(asset, view)} FROM {read(file)}"
+
+
+def _added_since(asset: Asset, view: str) -> str:
+    """The columns that a cluster fit of 0.1.0 lacks, and that queries select by."""
+    if asset.kind != "clusters" or "group_by" in asset.provenance:
+        return ""
+    release = literal(str(asset.provenance.get("release")))
+    return {"clusters": ", 'ok' AS status", "cluster_samples": f", {release} AS release"}.get(view, "")

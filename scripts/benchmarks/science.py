@@ -17,6 +17,7 @@ from catalogdb.fitter.science.clouds import Profiles, StarDraws, fit_profile, lo
 from catalogdb.fitter.science.offsets import Draws, measure_scores, newton_step
 from catalogdb.models.dust.tiles import DustMap
 from catalogdb.storage.selection import Selection
+from scripts.benchmarks.clusters import time_catalog
 from scripts.benchmarks.field import brutus_seconds_per_star
 from scripts.benchmarks.harness import PEER_PYTHON, ROOT, SHARED, Size, Timing, time_call, time_command
 from scripts.turbulent_sky import TurbulentDust, radius_deg_of, simulate
@@ -38,6 +39,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     yield from _own_map(scratch, 10 * n_stars if size == "large" else n_stars)
     yield from _published_map(db, scratch, n_pixels, n_stars=5 * n_stars)
     yield from _cluster(db, M67_MEMBERS if size == "large" else f"{M67_MEMBERS} AND source_id % 7 = 0")
+    yield from _cluster_catalog(scratch, one_in=1 if size == "large" else 20)
 
 
 def _brutus_seconds(task: str, scratch: Path, **arrays: np.ndarray) -> float:
@@ -163,3 +165,9 @@ def _cluster(db: Database, where: str) -> Iterator[Timing]:
     db.fit("m67", {}, where="false")
     yield Timing("cluster fit", "command", n_stars, time_command("cluster", "fit", db.store.root, "--where", where))
     yield Timing("cluster fit", "python", n_stars, time_call(lambda: db.clusters.fit(where=where)))
+
+
+def _cluster_catalog(scratch: Path, one_in: int) -> Iterator[Timing]:
+    db = catalogdb.init(scratch / "clusters")
+    count, cost, _ = time_catalog(db, SHARED / "data/truth/clusters.parquet", one_in)
+    yield Timing("cluster fit by group, a cluster", "command", count, cost)

@@ -103,6 +103,7 @@ def test_cmd_takes_the_noise_models_errors_if_the_catalog_has_none(phat, tmp_pat
 def test_cmd_shows_a_clusters_members_and_its_isochrone(field, monkeypatch):
     cluster = SimpleNamespace(
         name=AWKWARD,
+        label=None,
         asset=SimpleNamespace(provenance={"release": "sim"}),
         members=pa.table({"source_id": range(20), "p_member": [0.9] * 12 + [0.1] * 8}),
         summary={"age_gyr_p50": 0.12, "feh_p50": 0.0, "distance_p50": 0.136, "av_p50": 0.1},

@@ -1,9 +1,12 @@
-"""`cluster fit`, on M67."""
+"""`cluster fit`, on real clusters."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
+import catalogdb
 from catalogdb.errors import CatalogError
+from scripts.benchmarks.clusters import misses
 
 MEMBERS = "abs(parallax - 1.135) < 0.15 AND sqrt((PM_RA + 10.97) ^ 2 + (PM_Dec + 2.95) ^ 2) < 0.6"
 
@@ -39,6 +42,19 @@ def test_a_range_that_excludes_the_answer_is_reported_and_an_imported_grid_is_re
     cluster = sky.clusters.fit("m67", {"grid": "bench"}, where=f"{MEMBERS} AND source_id % 7 = 0", feh=(-0.6, -0.2))
     assert "feh" in cluster.summary["at_limit"] and "only a bound" in str(cluster)
     assert cluster.summary["grid"] == m67.summary["grid"]
+
+
+def test_open_clusters_from_gaia_alone_match_their_published_fits(shared, tmp_path):
+    db = catalogdb.init(tmp_path / "db")
+    db.ingest(shared / "data/truth/clusters.parquet", "catalog")
+    labels = db.sql("SELECT DISTINCT cluster FROM stars ORDER BY 1")[0].to_pylist()[::20]
+    db.clusters.fit(name="some", group_by="cluster", where=f"cluster IN {tuple(labels)}")
+    found = misses(db, "some")
+    assert sorted(found["label"]) == labels and found["is_covered"].mean() >= 0.58
+    by_chance = stats.chi2.ppf(0.95, len(labels) - 1)  # six clusters measure a scatter only to a third
+    for quantity, most in {"loga": 0.2, "av": 0.13, "distance": 0.04}.items():
+        assert len(labels) * found[quantity].var() < by_chance * most**2, quantity
+        assert abs(np.median(found[quantity])) < 1.5 * most, quantity
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from catalogdb.errors import CatalogWarning
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.physics.stars import Stars
 from catalogdb.fitter.reddening import reddened_magnitudes
-from catalogdb.fitter.science.cluster import Clusters, isochrones_of
+from catalogdb.fitter.science.cluster_prior import N_NAMED, Clusters
+from catalogdb.fitter.science.isochrones import MODEL_ERRORS, isochrones_of
 from catalogdb.fitter.science.offsets import Calibrators, Draws, measure_scores
 from catalogdb.models.field.build import FieldModels, build_field_grid
 from catalogdb.models.field.grid import FieldGrid, FieldGridWriter
@@ -92,10 +93,11 @@ def test_offsets_compare_stars_with_all_the_parts(grid):
 def test_a_clusters_isochrone_sums_the_parts(grid):
     lattice = load_lattice(grid, ["SDSS_u", "PS_r"])
     age, feh = len(lattice.loga) // 2, len(lattice.feh) - 3
-    cluster = Clusters(*np.array([[lattice.loga[age], lattice.feh[feh], 1, 7, 0, 0, 0, 0, 0]]).T)
+    parameters = np.zeros((1, N_NAMED + len(MODEL_ERRORS)))
+    parameters[0, :5] = lattice.loga[age], lattice.feh[feh], 1, 7, 3
     expected = reddened_magnitudes(lattice.coefficients[age, feh].transpose(1, 2, 0), 7.0, 3.0)
     assert lattice.coefficients.shape[2] == 16
-    assert isochrones_of(cluster, lattice, 3.0)[1][0] == pytest.approx(expected, abs=1e-3)
+    assert isochrones_of(Clusters.of(parameters), lattice).magnitude[0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_fit_warns_of_a_band_that_an_older_grid_cannot_follow(tmp_path):

@@ -6,11 +6,14 @@ from command_line import run
 from made_up.field_stars import BANDS, CONFIG, cluster_catalog
 from scipy import stats
 
-from catalogdb.analysis.clusters.fit import _at_limit
+from catalogdb.analysis.clusters.fit import ClusterFitter
+from catalogdb.analysis.clusters.tables import at_limit
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.science.cluster import ClusterPrior
+from catalogdb.fitter.science.cluster_prior import ClusterPrior
+from catalogdb.storage.asset_kinds import CLUSTER_VIEWS
 
 TRUTH = {"age_gyr": 2.5, "feh": -0.1, "distance": 0.9, "av": 0.4}
+OTHER_TRUTH = {"age_gyr": 1.0, "feh": 0.0, "distance": 0.5, "av": 1.2}
 PLAIN = {"grid": "plain", "galactic_prior": "disks_halo"}
 
 
@@ -32,11 +35,15 @@ def cluster(db):
 def test_the_truth_comes_back(db, cluster):
     print(cluster)
     (row,) = db.sql("FROM clusters WHERE name = 'cluster'").to_pylist()
-    for name, widest in {"age_gyr": 0.15, "feh": 0.05, "distance": 0.015, "av": 0.03}.items():
+    # The least errors are the models' own. These stars follow the models exactly, so they come back within 1.5 σ.
+    errors = {"age_gyr": (0.35, 0.5), "feh": (0.05, 0.09), "distance": (0.005, 0.02), "av": (0.04, 0.06)}
+    for name, (least, widest) in errors.items():
         error = (row[f"{name}_p84"] - row[f"{name}_p16"]) / 2
-        assert 0 < error < widest
-        assert row[f"{name}_p50"] == pytest.approx(TRUTH[name], abs=3 * error)
-    assert row["at_limit"] == []
+        assert least < error < widest, name
+        assert row[f"{name}_p50"] == pytest.approx(TRUTH[name], abs=1.5 * error)
+    assert (row["label"], row["status"], row["at_limit"]) == (None, "ok", [])
+    assert "strained" not in str(cluster) and "barely" not in str(cluster)
+    assert cluster.asset.provenance["prior"]["loga"] == pytest.approx([6.5, 10.15])
 
 
 def test_members_and_binaries_are_told_from_the_rest(db, cluster):
@@ -63,6 +70,134 @@ def test_the_command_reports_a_range_that_excludes_the_answer(db, tmp_path):
     assert "only a bound" in run("cluster", "fit", db.store.root, "--name", "poor", *options, "--feh", -0.6, -0.3)
     summary = db.clusters.open("poor").summary
     assert "feh" in summary["at_limit"] and summary["n_selected"] == 44
+
+
+def test_members_with_no_turn_off_give_a_wide_age(db):
+    dwarfs = db.clusters.fit("cluster", PLAIN, name="dwarfs", where="magnitude(PS_r_flux) > 16.8")
+    row = dwarfs.summary
+    assert row["age_gyr_p025"] < 0.3 and row["age_gyr_p975"] > 2 * TRUTH["age_gyr"] and "barely date" in str(dwarfs)
+
+
+def test_parallaxes_that_the_isochrone_cannot_follow_are_reported(db):
+    catalog = cluster_catalog(**TRUTH, n_members=60, n_binaries=0, n_strangers=0)
+    db.ingest(catalog | {"parallax": catalog["parallax"] + 0.25}, "shifted")
+    cluster = db.clusters.fit("shifted", PLAIN, distance_kpc=(0.88, 0.92))
+    assert cluster.summary["parallax_strain"] > 5 and "parallaxes are strained" in str(cluster)
+
+
+def test_proper_motions_reject_stars_that_lie_on_the_isochrone_by_chance(db):
+    catalog = cluster_catalog(**TRUTH, n_members=60, n_binaries=0, n_strangers=0)
+    rng, moves_apart = np.random.default_rng(0), np.arange(60) >= 45
+    for axis in ("pmra", "pmdec"):
+        catalog |= {
+            axis: rng.normal(np.where(moves_apart, 10, -5), np.where(moves_apart, 8, 0.15)),
+            f"{axis}_error": np.full(60, 0.05),
+        }
+    db.ingest(catalog, "moving")
+    members = db.clusters.fit("moving", PLAIN).members.sort_by("source_id")
+    assert np.array_equal(members["p_member"].to_numpy() < 0.5, moves_apart)
+    assert np.all(db.clusters.fit("moving", PLAIN, proper_motions=False).members["p_member"].to_numpy() > 0.5)
+
+
+@pytest.fixture(scope="module")
+def catalog_fit(db):
+    """Two clusters, a group that is too small, and two stars of no group."""
+    old, young = (cluster_catalog(**truth, n_members=32, n_binaries=0, n_strangers=0) for truth in (TRUTH, OTHER_TRUTH))
+    catalog = {name: np.concatenate([old[name], young[name], young[name][:5]]) for name in old}
+    labels = ["old"] * 32 + ["it's young"] * 32 + ["few"] * 3 + [None] * 2
+    db.ingest(catalog | {"source_id": np.arange(69), "cluster": labels}, "catalog")
+    return db.clusters.fit("catalog", PLAIN, name="all", group_by="cluster")
+
+
+def contents(db, name):
+    return [db.sql(f"SELECT * EXCLUDE (name) FROM {view} WHERE name = '{name}'") for view in CLUSTER_VIEWS]
+
+
+def test_each_group_gets_its_own_row_and_a_small_one_stops_nothing(db, catalog_fit):
+    rows = {row["label"]: row for row in db.sql("FROM clusters WHERE name = 'all'").to_pylist()}
+    assert [row["status"] for row in rows.values()] == ["too_few_stars", "ok", "ok"]
+    for label, truth in {"old": TRUTH, "it's young": OTHER_TRUTH}.items():
+        assert rows[label]["distance_p50"] == pytest.approx(truth["distance"], rel=0.04)
+        assert rows[label]["age_gyr_p025"] < truth["age_gyr"] < rows[label]["age_gyr_p975"]
+    assert "2 ok, 1 too_few_stars" in str(catalog_fit) and "Left out: 2 stars" in str(catalog_fit)
+    assert sorted(catalog_fit.of("old").members["source_id"].to_pylist()) == list(range(32))
+    assert "needs 10 stars" in run("cluster", "show", db.store.root, "all", "--label", "few")
+    assert db.verify() == []
+
+
+def test_one_of_many_clusters_is_drawn_and_all_are_exported(db, catalog_fit, tmp_path):
+    axes = db.plot.cmd("PS_g", "PS_i", cluster="all", label="old").axes[0]
+    assert (
+        len(axes.lines[0].get_xdata())
+        == len(catalog_fit.of("old").isochrone())
+        == len(catalog_fit.of("it's young").isochrone())
+    )
+    assert 28 <= len(axes.collections[0].get_offsets()) <= 32
+    run(
+        "export",
+        db.store.root,
+        tmp_path / "clusters.csv",
+        "--release",
+        "catalog",
+        "--view",
+        "clusters",
+        "--where",
+        "name = 'all'",
+    )
+    assert "it's young" in (tmp_path / "clusters.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda db: db.clusters.open("all").summary, "is by group, so name one"),
+        (lambda db: db.clusters.open("all", "olde"), "no group 'olde'.*old"),
+        (lambda db: db.clusters.open("all", "few").isochrone(), "was not fitted"),
+        (lambda db: db.plot.cmd("PS_g", "PS_i", "catalog", label="old"), "picks one group"),
+        (lambda db: db.clusters.fit("catalog", PLAIN, name="all", group_by="cluster", av=(0, 1)), "already"),
+        (lambda db: db.clusters.fit("catalog", PLAIN, name="new", group_by="clustr"), "no column 'clustr'"),
+        (lambda db: db.clusters.fit("catalog", PLAIN, name="new", group_by="source_id % 9"), "None of the 9 groups"),
+    ],
+)
+def test_bad_requests_about_groups_are_refused(db, catalog_fit, ask, message):
+    with pytest.raises(CatalogError, match=message):
+        ask(db)
+
+
+def test_an_interrupted_run_resumes_on_dask_and_ends_with_the_same_tables(db, catalog_fit, monkeypatch, tmp_path):
+    from distributed import LocalCluster
+
+    fitted, fit = [], ClusterFitter.fit
+
+    def fit_until_the_second(self, group, stars):
+        fitted.append(group.label)
+        if fitted == ["it's young", "old"]:
+            raise KeyboardInterrupt
+        return fit(self, group, stars)
+
+    monkeypatch.setattr(ClusterFitter, "fit", fit_until_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        db.clusters.fit("catalog", PLAIN, name="again", group_by="cluster", threads=1)
+    assert db.sql("SELECT label FROM clusters WHERE name = 'again' AND status = 'ok'")[0].to_pylist() == ["it's young"]
+    with pytest.raises(CatalogError, match="unfinished"):
+        db.clusters.open("again")
+
+    (tmp_path / "plain.toml").write_text('grid = "plain"\ngalactic_prior = "disks_halo"')
+    arguments = (
+        "--release",
+        "catalog",
+        "--config",
+        tmp_path / "plain.toml",
+        "--name",
+        "again",
+        "--group-by",
+        "cluster",
+    )
+    options = {"processes": False, "n_workers": 2, "host": "127.0.0.1", "protocol": "tcp"}
+    with LocalCluster(**options, dashboard_address="127.0.0.1:0") as workers:
+        report = run("cluster", "fit", db.store.root, *arguments, "--scheduler", workers.scheduler_address)
+    assert "An earlier run had fitted" in report and fitted.count("it's young") == 1
+    assert contents(db, "again") == contents(db, "all")
 
 
 def test_the_built_in_grid_stands_in_for_an_imported_one(db):
@@ -101,4 +236,4 @@ def test_bad_requests_are_refused(db, options, message):
 )
 def test_a_posterior_that_is_highest_at_a_limit_is_reported_on_every_seed(shape, expected):
     prior = ClusterPrior((9, 9), (-1, 0), (1, 1), (0, 0), 3.3, 0)
-    assert all(_at_limit({"feh": -shape.rvs(256, random_state=seed)}, prior) == expected for seed in range(100))
+    assert all(at_limit({"feh": -shape.rvs(256, random_state=seed)}, prior) == expected for seed in range(100))

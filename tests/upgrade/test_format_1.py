@@ -91,6 +91,17 @@ def test_its_field_fits_stay_until_they_are_refitted_with_todays_galaxy(unpacked
     assert json.loads(settings)["thin_disk_feh"] is None
 
 
+def test_its_cluster_fit_is_reported_drawn_and_exported(unpacked, tmp_path):
+    db = catalogdb.open(unpacked / "db")
+    cluster = db.clusters.open("cluster")
+    assert "The errors are statistical" in str(cluster) and len(cluster.members) == cluster.summary["n_stars"]
+    assert db.sql("SELECT label, status FROM clusters").to_pylist() == [{"label": None, "status": "ok"}]
+    blue, red = (column.removesuffix("_mag") for column in cluster.isochrone().column_names[1:3])
+    assert len(db.plot.cmd(blue, red, cluster="cluster").axes[0].lines) == 1
+    db.export(tmp_path / "samples.parquet", release="members", view="cluster_samples")
+    assert pq.read_table(tmp_path / "samples.parquet")["loga"] == cluster.samples["loga"]
+
+
 def test_it_can_be_compacted_and_added_to(unpacked):
     db = catalogdb.open(unpacked / "db")
     assert db.store.format_version == 1

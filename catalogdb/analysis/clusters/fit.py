@@ -1,74 +1,73 @@
-"""A cluster fit, from the selected stars to the tables that store it."""
+"""Cluster fits of a selection, whole or by group, from the stars to the stored tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from catalogdb.analysis.clusters import tables
+from catalogdb.analysis.clusters.candidates import FEWEST_MEMBERS, TooFewStars, candidates_among
+from catalogdb.analysis.clusters.lattice import VERSION as LATTICE_VERSION
 from catalogdb.analysis.clusters.lattice import load_lattice
-from catalogdb.analysis.ensemble import Ensemble, StoredResult, summarize, with_errors
-from catalogdb.base.arrow import float_column
-from catalogdb.base.display import Cells, Part
+from catalogdb.analysis.clusters.options import ClusterOptions
+from catalogdb.analysis.clusters.stored import Cluster
+from catalogdb.analysis.ensemble import Ensemble
+from catalogdb.analysis.groups.grouping import Grouping
+from catalogdb.analysis.groups.run import GroupRun, Tables
+from catalogdb.analysis.groups.stars import Group, group_stars, thinned
+from catalogdb.base.files import digest
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.constants import LN_FLUX_PER_MAG
-from catalogdb.fitter.science.cluster import (
-    Candidates,
-    ClusterFit,
-    ClusterPrior,
-    Clusters,
-    Range,
-    fit_cluster,
-    isochrones_of,
-)
-from catalogdb.fitter.science.isochrones import IsochroneLattice
+from catalogdb.fitter.science.cluster import ClusterFit, fit_cluster
+from catalogdb.fitter.science.cluster_prior import Clusters
+from catalogdb.fitter.science.isochrones import IsochroneLattice, isochrones_of
+from catalogdb.fitting.api import Execution
+from catalogdb.fitting.engines.field import FieldEngine
+from catalogdb.fitting.memory import fit_in_memory
+from catalogdb.fitting.plan import Plan
+from catalogdb.fitting.tasks import open_workers
 from catalogdb.models.field.builtin import ensure_builtin_grid
-from catalogdb.storage.assets import open_asset, stage_asset
-from catalogdb.wording import argument
+from catalogdb.storage.assets import open_asset
+from catalogdb.storage.paths import check_name
 
-FEWEST_MEMBERS = 10
+ALGORITHM_VERSION = 2  # a run that was begun under another cannot be resumed
 MOST_STARS = 10_000  # more are thinned at random
-LEAST_FLUX_SNR = 5.0
-FEWEST_BANDS = 2
-# A posterior with one peak, at a limit, has its mean within √3 standard deviations of it; a flat one is the farthest.
-# The rest allows for the noise of 256 samples, which is 0.07.
-AT_LIMIT_SIGMAS = 2.0
+MOST_OWN_FITS = 200  # of likely members, which locate the cluster
 
 
-@dataclass(frozen=True)
-class ClusterOptions:
-    age_gyr: Range | None
-    feh: Range | None
-    distance_kpc: Range | None
-    av: Range | None
-    parallax_offset_error_mas: float
-
-    def __post_init__(self) -> None:
-        for name, least in (("age_gyr", 1e-4), ("feh", -10), ("distance_kpc", 1e-3), ("av", 0)):
-            if (limits := getattr(self, name)) and not least <= limits[0] <= limits[1] < np.inf:
-                raise CatalogError(f"{name} takes a least and a greatest value from {least:g} up, not {limits}.")
-        if not 0 <= self.parallax_offset_error_mas < np.inf:
-            raise CatalogError("The error of the parallaxes' zero point must be 0 mas or more.")
+class NoCluster(CatalogError):
+    """No isochrone passes through the stars."""
 
 
-def store_cluster(ensemble: Ensemble, name: str | None, options: ClusterOptions) -> "Cluster":
-    with stage_asset(ensemble.store, "clusters", name or ensemble.unused_name("clusters")) as staged:
-        stars = ensemble.stars(MOST_STARS)
-        ensemble = _with_built_grid(ensemble)
-        stars, candidates = _candidates(ensemble, stars)
-        lattice = load_lattice(ensemble.engine.grid, ensemble.engine.bands)
-        prior = _prior(ensemble, stars, lattice, options)
-        fit = fit_cluster(candidates, lattice, prior, ensemble.threads)
-        if fit.p_member.sum() < FEWEST_MEMBERS:
-            raise CatalogError(
-                f"No isochrone fits {FEWEST_MEMBERS} of the {len(stars):,} stars. Select likelier members, by parallax "
-                "and proper motion, or check the ranges of age, [Fe/H], distance and A_V."
-            )
-        _write_tables(staged.folder, ensemble, stars, fit, prior)
-        pq.write_table(_isochrone(ensemble, fit, lattice), staged.folder / "isochrone.parquet")
-        return Cluster(staged.publish({}, ensemble.provenance | {"prior": vars(prior)}))
+_STATUSES: dict[type[Exception], str] = {TooFewStars: "too_few_stars", NoCluster: "no_cluster"}
+
+
+def store_clusters(
+    ensemble: Ensemble, name: str | None, options: ClusterOptions, group_by: str | None, execution: Execution
+) -> Cluster:
+    store, name = ensemble.store, check_name(name or ensemble.unused_name("clusters"))
+    with open_workers(execution) as workers, store.staging() as folder:
+        stars = group_stars(ensemble.selection, Grouping(group_by), folder)
+        built = _with_built_grid(ensemble)
+        source_id = stars.file.read().schema.field("source_id").type
+        threads = ensemble.threads if len(stars.groups) == 1 else 1
+        fitter = ClusterFitter(built.plan, options, ensemble.release.name, source_id, threads)
+
+        def finish(staged: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+            rows = pq.ParquetFile(staged / "clusters.parquet").read(["error", "n_selected"]).to_pylist()
+            if all(row["error"] for row in rows):
+                which = f"None of the {len(rows):,} groups could be fitted. Of the fullest: " if len(rows) > 1 else ""
+                raise CatalogError(which + max(rows, key=lambda row: row["n_selected"])["error"])
+            facts = {"options": vars(options), "group_by": group_by, "n_ungrouped": stars.n_ungrouped}
+            if group_by is None:
+                (facts["prior"],) = pq.ParquetFile(staged / "prior.parquet").read().drop_columns("label").to_pylist()
+            return {}, built.provenance | facts
+
+        asset, n_earlier = GroupRun(store, "clusters", name, finish).fit(fitter, stars, workers)
+    return Cluster(asset, n_earlier=n_earlier)
 
 
 def _with_built_grid(ensemble: Ensemble) -> Ensemble:
@@ -80,130 +79,75 @@ def _with_built_grid(ensemble: Ensemble) -> Ensemble:
     return ensemble.with_settings(grid=ensure_builtin_grid(store, bands), offsets=None)
 
 
-def _candidates(ensemble: Ensemble, stars: pa.Table) -> tuple[pa.Table, Candidates]:
-    """The stars that have a colour."""
-    flux, error = ensemble.engine.fluxes(stars)
-    flux = np.where(flux > LEAST_FLUX_SNR * error, flux, np.nan)
-    used = np.isfinite(flux).sum(axis=1) >= FEWEST_BANDS
-    if used.sum() < FEWEST_MEMBERS:
-        raise CatalogError(
-            f"A cluster fit needs {FEWEST_MEMBERS} stars detected in {FEWEST_BANDS} bands or more, and the selection "
-            f"has {used.sum()}. Widen it."
+@dataclass(frozen=True)
+class ClusterFitter:
+    """It is small, and can be sent to another machine."""
+
+    plan: Plan
+    options: ClusterOptions
+    release: str
+    source_id: pa.DataType
+    threads: int  # for each cluster
+
+    @property
+    def key(self) -> str:
+        return digest([ALGORITHM_VERSION, LATTICE_VERSION, self.plan.config.key, vars(self.options), self.release])
+
+    @property
+    def schemas(self) -> Mapping[str, pa.Schema]:
+        return tables.schemas(self.source_id, self._engine.bands)
+
+    def prepare(self) -> None:
+        self.options.model_ranges(self._lattice)
+
+    def fit(self, group: Group, stars: pa.Table) -> Tables:
+        engine, lattice = self._engine, self._lattice
+        stars, candidates = candidates_among(thinned(stars, MOST_STARS), engine, lattice, self.options.proper_motions)
+        likely = np.flatnonzero(candidates.p_comoving >= candidates.p_comoving.max() / 2)[:MOST_OWN_FITS]
+        own_fits = fit_in_memory(engine, stars.take(likely), self.threads)
+        prior = self.options.prior(lattice, engine.settings, own_fits, candidates.centre)
+        fit = fit_cluster(candidates, lattice, prior, self.threads)
+        if fit.p_member.sum() < FEWEST_MEMBERS:
+            raise NoCluster(
+                f"No isochrone fits {FEWEST_MEMBERS} of the {len(stars):,} stars. Select likelier members, by parallax "
+                "and proper motion, or check the ranges of age, [Fe/H], distance and A_V."
+            )
+        samples = tables.samples_of(fit, candidates, prior)
+        members = {"p_member": fit.p_member, "p_binary": fit.p_binary, "p_comoving": candidates.p_comoving}
+        return self._tables(
+            group,
+            tables.summary_of(fit, samples, prior),
+            cluster_members={"source_id": stars["source_id"], **members},
+            cluster_samples={"sample": np.arange(len(fit.field_fraction)), **samples},
+            isochrone=_isochrone(fit, lattice, engine),
+            prior={name: [value] for name, value in vars(prior).items()},
         )
-    stars, flux, error = stars.filter(used), flux[used], error[used]
-    parallax, parallax_error = float_column(stars, "parallax"), float_column(stars, "parallax_error")
-    parallax[~(parallax_error > 0) | (not ensemble.settings.use_parallax)] = np.nan
-    return stars, Candidates(-2.5 * np.log10(flux), error / flux / LN_FLUX_PER_MAG, parallax, parallax_error)
 
+    def unfitted(self, group: Group, error: Exception) -> Tables:
+        status = _STATUSES.get(type(error), "failed")
+        reason = str(error) if isinstance(error, CatalogError) else f"{type(error).__name__}: {error}"
+        return self._tables(group, {"status": status, "error": reason})
 
-def _prior(ensemble: Ensemble, stars: pa.Table, lattice: IsochroneLattice, options: ClusterOptions) -> ClusterPrior:
-    distance, av = options.distance_kpc, options.av
-    if distance is None or av is None:
-        spans = _spans_of_own_fits(ensemble, stars)
-        distance, av = distance or spans[0], av or spans[1]
-    ages = _within("age_gyr", options.age_gyr, 10 ** (lattice.loga - 9))
-    loga = (np.log10(ages[0]) + 9, np.log10(ages[1]) + 9)
-    feh = _within("feh", options.feh, lattice.feh)
-    return ClusterPrior(loga, feh, distance, av, ensemble.settings.rv_mean, options.parallax_offset_error_mas)
-
-
-def _spans_of_own_fits(ensemble: Ensemble, stars: pa.Table) -> tuple[Range, Range]:
-    """Generous ranges of distance and A_V, from fitting each star alone."""
-    results = ensemble.fit(stars.slice(0, 1000))
-    if results["distance_p50"].null_count > len(results) - FEWEST_MEMBERS:
-        raise CatalogError(
-            "Too few of these stars have enough measurements to be fitted alone, which is how the cluster is located. "
-            f"Give ranges for it with {argument('distance_kpc')} and {argument('av')}."
-        )
-
-    def quantile(column: str, level: float) -> float:
-        return float(np.nanquantile(float_column(results, column), level))
-
-    distance = (quantile("distance_p025", 0.1) / 1.3, quantile("distance_p975", 0.9) * 1.3)
-    return distance, (max(quantile("av_p025", 0.1) - 0.5, 0), quantile("av_p84", 0.9) + 0.5)
-
-
-def _within(name: str, asked: Range | None, nodes: np.ndarray) -> Range:
-    least, greatest = float(nodes[0]), float(nodes[-1])
-    if asked and (asked[0] > greatest or asked[1] < least):
-        raise CatalogError(f"The models have {name} from {least:.3g} to {greatest:.3g}, which leaves out {asked}.")
-    return (max(asked[0], least), min(asked[1], greatest)) if asked else (least, greatest)
-
-
-def _write_tables(folder: Path, ensemble: Ensemble, stars: pa.Table, fit: ClusterFit, prior: ClusterPrior) -> None:
-    samples = {"age_gyr": 10 ** (fit.samples.loga - 9), **fit.samples._asdict()}
-    row = {
-        "release": ensemble.release.name,
-        "grid": ensemble.settings.grid,
-        "n_selected": stars["_n_selected"][0].as_py(),
-        "n_stars": len(stars),
-        "n_members": float(fit.p_member.sum()),
-        "at_limit": pa.scalar(_at_limit(samples, prior), pa.list_(pa.string())),
-    }
-    members = {"source_id": stars["source_id"], "p_member": fit.p_member, "p_binary": fit.p_binary}
-    tables = {
-        "clusters": pa.Table.from_pylist([row | summarize(samples)]),
-        "cluster_members": pa.table({"release": pa.repeat(ensemble.release.name, len(stars)), **members}),
-        "cluster_samples": pa.table({"sample": np.arange(len(fit.samples.loga)), **samples}),
-    }
-    for view, table in tables.items():
-        pq.write_table(table, folder / f"{view}.parquet")
-
-
-def _isochrone(ensemble: Ensemble, fit: ClusterFit, lattice: IsochroneLattice) -> pa.Table:
-    medians = Clusters(*np.median(fit.samples, axis=1, keepdims=True))
-    (mass,), (magnitudes,) = isochrones_of(medians, lattice, ensemble.settings.rv_mean)
-    magnitudes += 2.5 * np.log10(ensemble.engine.offsets)
-    columns = (f"{band}_mag" for band in ensemble.engine.bands)
-    return pa.table({"mini": mass} | dict(zip(columns, magnitudes.T, strict=True)))
-
-
-def _at_limit(samples: dict[str, np.ndarray], prior: ClusterPrior) -> list[str]:
-    """The quantities that press against a limit of their prior. Zero extinction is no such limit."""
-
-    def presses(name: str) -> bool:
-        values, limits = samples[name], getattr(prior, name)
-        reach = AT_LIMIT_SIGMAS * values.std()
-        return any(abs(values.mean() - limit) < reach for limit in limits if (name, limit) != ("av", 0))
-
-    return [name for name in ("loga", "feh", "distance", "av") if np.ptp(getattr(prior, name)) and presses(name)]
-
-
-class Cluster(StoredResult):
-    """A stored fit. Its asset's provenance has the `release`, the SQL `selection`, the `settings` and the `prior`."""
+    def _tables(self, group: Group, found: Mapping[str, Any], **columns: Mapping[str, Any]) -> Tables:
+        facts = {"release": self.release, "label": group.label, "n_selected": group.n_stars}
+        row, schemas = {**facts, "grid": self.plan.settings.grid, **found}, self.schemas
+        return {
+            **{table: schema.empty_table() for table, schema in schemas.items()},
+            **{table: tables.table_of(schemas[table], row, own) for table, own in columns.items()},
+            "clusters": pa.Table.from_pylist([row], schemas["clusters"]),
+        }
 
     @property
-    def summary(self) -> dict[str, Any]:
-        """Its row of `clusters`."""
-        return self._read("clusters").to_pylist()[0]
+    def _engine(self) -> FieldEngine:
+        return cast(FieldEngine, self.plan.engine())
 
     @property
-    def members(self) -> pa.Table:
-        return self._read("cluster_members")
+    def _lattice(self) -> IsochroneLattice:
+        engine = self._engine
+        return load_lattice(engine.grid, engine.bands)
 
-    @property
-    def samples(self) -> pa.Table:
-        return self._read("cluster_samples")
 
-    def isochrone(self) -> pa.Table:
-        """Single stars at the median parameters: `mini`, and each `<band>_mag` as the catalog would list it."""
-        return self._read("isochrone")
-
-    def _parts(self) -> list[Part]:
-        row = self.summary
-        quantities = [
-            ("age", f"{with_errors(row, 'age_gyr', 2 if row['age_gyr_p50'] > 1 else 4)} Gyr"),
-            ("[Fe/H]", with_errors(row, "feh", 2)),
-            ("distance", f"{with_errors(row, 'distance', 3)} kpc"),
-            ("A_V", f"{with_errors(row, 'av', 3)} mag"),
-            ("binaries", with_errors(row, "binary_fraction", 2)),
-        ]
-        lines: list[Part] = [
-            f"Cluster {self.name!r}: about {row['n_members']:,.0f} members among {row['n_stars']:,} stars "
-            f"({row['n_selected']:,} selected), on the models of the grid {row['grid']!r}:",
-            Cells(quantities, n_text_columns=2, indent="  "),
-            "The errors are statistical; the models' own are usually larger.",
-        ]
-        if row["at_limit"]:
-            lines.append(f"At a limit of the prior, so only a bound: {', '.join(row['at_limit'])}.")
-        return lines
+def _isochrone(fit: ClusterFit, lattice: IsochroneLattice, engine: FieldEngine) -> dict[str, np.ndarray]:
+    (mass,), (magnitudes,), _ = isochrones_of(Clusters.of(np.median(np.column_stack(fit.samples), 0)[None]), lattice)
+    columns = (f"{band}_mag" for band in engine.bands)
+    return {"mini": mass} | dict(zip(columns, (magnitudes + 2.5 * np.log10(engine.offsets)).T, strict=True))

@@ -14,13 +14,14 @@ from catalogdb.fitter.science.isochrones import IsochroneLattice
 from catalogdb.models.field.grid import FieldGrid
 from catalogdb.storage.cache import cached_arrays
 
-VERSION = 2
+VERSION = 3
 LOGA = np.linspace(6.5, 10.15, 74)
 FEH = np.linspace(-2.5, 0.5, 13)
 
 # Isochrones correspond by mass up to the middle of the main sequence, and then by equivalent evolutionary point.
 N_LOWER_POINTS = 40
 UPPER_EEP = np.concatenate([np.arange(353, 495, 3), np.arange(495, 605, 10), [605, 631], np.arange(640, 809, 12)])
+SUBGIANT_EEP = (454, 495)  # from the end of the main sequence to the foot of the giant branch
 
 
 def load_lattice(grid: FieldGrid, bands: Sequence[str]) -> IsochroneLattice:
@@ -60,7 +61,8 @@ def _build(grid: FieldGrid, bands: Sequence[str]) -> dict[str, np.ndarray]:
         by_band[:, ::PART_COEFFICIENTS] += stale_mag[:, None, None, None]
         coefficients.append(by_band.transpose(2, 1, 3, 0))
     lattice = np.array(list(by_age)), fehs, np.array(masses), np.array(coefficients, np.float32, order="C")
-    return IsochroneLattice(*lattice)._asdict()
+    giant_share = np.interp(np.append(np.zeros(N_LOWER_POINTS), UPPER_EEP), SUBGIANT_EEP, (0, 1))
+    return IsochroneLattice(*lattice, giant_share)._asdict()
 
 
 def _corresponding_points(isochrone: Stars) -> Stars:
