@@ -19,7 +19,8 @@ DWARF_TEFF, DWARF_LEAST_LOGG = (4000.0, 5500.0), 4.3
 N_DWARF_GROUPS = 4
 AGE_ERROR_MAG = 0.02  # what the dwarfs' unknown ages leave in the common offset, on simulated young and old samples
 # A residual is weighed as if the prior's variance were this many times larger, since all the stars share its error.
-PRIOR_INFLATION = 10.0
+# Broad bands measure [Fe/H] only weakly, so it takes this much to keep metal-poor stars' blue light out of the offsets.
+PRIOR_INFLATION = 100.0
 # The share of the bands' precision that a pattern keeps, at which the stars' say rises from none to all. Under 1%, an
 # error of the models' colours is magnified over tenfold.
 MEASURED_SHARE = (0.01, 0.03)
