@@ -140,12 +140,16 @@ def tabulate_layer(sightline: Sightline, column: np.ndarray, direction: Vector, 
 
 
 @inline
-def most_av(priors: Priors, point: Point) -> Lanes:
-    """The A_V up to which a point may be moved in search of a better fit."""
+def most_av(priors: Priors, start: Point, modulus: Lanes) -> Lanes:
+    """The A_V up to which a point may be moved in search of a better fit near `modulus`.
+
+    It brings no dust into the cloudless region, and gains none if it starts there.
+    """
     if not priors.has_galactic_dust:
         return splat(priors.av_range[1])
-    is_cloudless = distance_at(point.modulus) < _CLOUDLESS_KPC
-    return where(is_cloudless, larger(point.av, min(_CLOUDLESS_AV, priors.av_range[1])), priors.av_range[1])
+    cloudless_av = splat(min(_CLOUDLESS_AV, priors.av_range[1]))
+    from_outside = where(modulus < _CLOUDLESS_MODULUS, cloudless_av, priors.av_range[1])
+    return where(start.modulus < _CLOUDLESS_MODULUS, larger(start.av, cloudless_av), from_outside)
 
 
 @step

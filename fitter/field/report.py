@@ -194,7 +194,8 @@ def polish_best(star: Star, models: Models, priors: Priors, points: Points, coun
     gaussian = with_parallax(gaussian, star.parallax, splat(0))[0]
     gaussian = with_measurement(gaussian, MODULUS, star.modulus, splat(0))[0]
     gaussian = with_measurement(gaussian, AV, star.av, splat(0))[0]
-    optimum = pinned(gaussian, AV, clamp(gaussian.mean.av, priors.av_range[0], most_av(priors, point))).mean
+    av_limit = most_av(priors, point, gaussian.mean.modulus)
+    optimum = pinned(gaussian, AV, clamp(gaussian.mean.av, priors.av_range[0], av_limit)).mean
     optimum = Point(
         clamp(optimum.modulus, priors.modulus_range[0], priors.modulus_range[1]),
         clamp(optimum.av, priors.av_range[0], priors.av_range[1]),

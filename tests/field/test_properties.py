@@ -37,7 +37,8 @@ def test_a_band_that_a_star_lacks_changes_nothing(toy):
 @given(observations)
 def test_summaries_draws_and_best_point_agree(toy, observation):
     star = toy.star(**observation, parallax=1 / observation["distance"], parallax_error=0.2)
-    [fit] = toy.fit([star], error_floor_mag=0)
+    dust_prior = "milky_way" if observation["distance"] > 0.06 else "uniform"  # the Galaxy has no nearer clouds
+    [fit] = toy.fit([star], error_floor_mag=0, dust_prior=dust_prior)
     for quantity, (low, high) in {"distance": (0.001, 400), "av": (0, 20), "rv": (1, 8)}.items():
         draws = np.array(fit[f"draw_{quantity}"])
         assert len(draws) == 250 and low <= draws.min() and draws.max() <= high
@@ -50,6 +51,14 @@ def test_summaries_draws_and_best_point_agree(toy, observation):
     chi2 += ((1 / fit["best_distance"] - star["parallax"]) / 0.2) ** 2
     assert fit["chi2_min"] == pytest.approx(chi2, abs=0.1)
     assert fit["p_value"] == pytest.approx(stats.chi2.sf(fit["chi2_min"], len(BANDS) + 1 - 3))
+
+
+def test_the_best_point_brings_no_cloud_within_60_pc(toy):
+    """The prior denies this star its dust, so its points lie far off. Moving one back must not make the fit `ok`."""
+    observation = {"distance": 0.0568, "av": 6.57, "signal": 2630, "l": 303.8, "b": -13.7, "mini": 2.46, "eep": 570}
+    stars = [toy.star(**observation, seed=seed, parallax=1 / 0.0568, parallax_error=0.2) for seed in range(100)]
+    for fit in toy.fit(stars, error_floor_mag=0):
+        assert fit["status"] == "poor_fit" or fit["distance_p50"] == pytest.approx(0.0568, rel=0.1)
 
 
 @given(
