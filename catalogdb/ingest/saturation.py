@@ -55,6 +55,9 @@ DOUBTS = {
     **dict.fromkeys(("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"), ("Gaia_G_DR3", (2.0, 6.0), 0.06)),
     "WISE_W3": ("WISE_W3", (3.0, 3.8), 0.05),
 }
+# A star is hardly fainter in W1 or W2 than in Ks. One that is brighter in Ks than their limit, by this margin for Ks's
+# own error, has saturated them however faint their published values are.
+WITNESS_BAND, WITNESSED_BANDS, WITNESS_MARGIN_MAG = "2MASS_Ks", ("WISE_W1", "WISE_W2"), 0.5
 # Maíz Apellániz and Weiler's curve for DR2's G holds once 3.2 mmag are taken off for each magnitude from 6 to 16.
 DRIFTING_BAND, DRIFT_FROM_MAG, DRIFT_TO_MAG, DRIFT_PER_MAG = "Gaia_G_MAW", 6.0, 16.0, -0.0032
 
@@ -79,9 +82,16 @@ def desaturated(rows: Rows, published: Photometry, as_given: Collection[str]) ->
             photometry[band] = np.where(is_bright, factor * flux, flux), np.where(is_bright, factor * wider, error)
             rows.count(band, CORRECTED, is_bright & ~np.isnan(shift))
             rows.count(band, LEFT_OUT, is_bright & np.isnan(shift))
+    for band in WITNESSED_BANDS:
+        if band in photometry and band not in as_given and WITNESS_BAND in published:
+            (flux, error), (witness, _) = photometry[band], published[WITNESS_BAND]
+            is_lost = witness > SATURATION[band].least_flux * np.exp(LN_FLUX_PER_MAG * WITNESS_MARGIN_MAG)
+            photometry[band] = np.where(is_lost, np.nan, flux), np.where(is_lost, np.nan, error)
+            rows.count(band, LEFT_OUT, is_lost & ~np.isnan(flux))
     for band, (judged_by, magnitudes, most_mag) in DOUBTS.items():
         if band in photometry and band not in as_given:
             (flux, error), (judge, _) = photometry[band], published.get(judged_by, published[band])
+            judge = np.where(np.isnan(judge), published[band][0], judge)
             doubt = np.interp(-2.5 * np.log10(judge), magnitudes, (most_mag, 0))
             photometry[band] = flux, np.where(doubt > 0, np.hypot(error, LN_FLUX_PER_MAG * doubt * flux), error)
             rows.count(band, DOUBTED, (doubt > 0) & ~np.isnan(flux))

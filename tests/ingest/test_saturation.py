@@ -64,6 +64,19 @@ def test_saturation_that_has_no_correction_widens_the_error(ingested, band, publ
     assert error_mag == approx(np.hypot(0.01, np.array([1, 0.5, 0]) * (0.05 if band == "WISE_W3" else 0.0315)))
 
 
+def test_a_star_without_g_is_doubted_by_its_own_magnitude(ingested):
+    stars = ingested(native({"Gaia_G_DR3": [None, 4.0], "Gaia_RP_DR3": [4.0, 4.0]}))
+    assert stars["Gaia_RP_DR3_flux_err"][0] == approx(stars["Gaia_RP_DR3_flux_err"][1])
+
+
+def test_ks_shows_a_saturated_wise_band_whose_published_value_is_faint(ingested):
+    wise = {"WISE_W1": [6.2, 2.0, 4.1, 7.0, 7.0], "WISE_W2": [7.0, 2.0, 7.0, 7.0, 7.0]}
+    stars = ingested(native({"2MASS_Ks": [2.5, 2.5, 3.8, 6.5, None]} | wise))
+    assert magnitudes(stars, "WISE_W1") == approx([None, None, 4.1, 7, 7])
+    assert magnitudes(stars, "WISE_W2") == approx([None, None, None, 7, 7])
+    assert stars["report"].values["WISE_W1"] == {"measured": 3, "left out as saturated": 2}
+
+
 def test_a_preset_and_a_map_agree_with_the_native_names(ingested):
     flux = 10 ** (-0.4 * (np.array(GAIA["Gaia_G_DR3"]) - 25.687367))
     archive = {"phot_g_mean_flux": flux, "phot_g_mean_flux_error": flux / 100}
