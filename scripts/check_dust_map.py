@@ -84,21 +84,22 @@ def killed_and_on_two_workers(db: Database, options: argparse.Namespace) -> None
     """In a copy of the database of `simulated` that has no map, whose tiles would be reused."""
     from distributed import LocalCluster
 
-    whole = open_asset(db.store, "dust", "own").content_hash
+    whole = open_asset(db.store, "dust", "own")
     shutil.copytree(
         db.store.root, options.folder / "again", ignore=shutil.ignore_patterns("dust", "fits", "configs.json")
     )
     other = catalogdb.open(options.folder / "again")
     command = [Path(sys.executable).with_name("catalogdb"), "dust", "build", other.store.root, "--name", "own"]
     parts = other.store.paths.unfinished("dust", "own")
+    n_before_kill = 2 * len(whole.metadata["tile_spans"]) // 9 + 1
     with subprocess.Popen([*command, "--threads", "1"]) as process:
-        while process.poll() is None and len(list(parts.glob("0*"))) < options.kill_after:
+        while process.poll() is None and len(list(parts.glob("0*"))) < n_before_kill:
             time.sleep(0.1)
         process.kill()
     n_kept = len(list(parts.glob("0*")))
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         resumed = other.dust.build(name="own", scheduler=cluster.scheduler_address).asset
-    verdict = "the same" if resumed.content_hash == whole else "DIFFERENT"
+    verdict = "the same" if resumed.content_hash == whole.content_hash else "DIFFERENT"
     print(f"Killed after {n_kept} of {len(resumed.metadata['tile_spans'])} tiles, resumed on two workers: {verdict}")
 
 
@@ -149,14 +150,14 @@ def report_real_fits(db: Database, field: str, chosen: str, truth: str) -> None:
     rows = f"FROM {FITS} WHERE release = '{field}'"
     chosen = f"source_id IN (SELECT source_id {rows} AND config = 'default' AND status = 'ok' AND {chosen})"
     for config in ("uniform", "default", field):
-        values = f"l, b, av_p50, (av_p84 - av_p16) / 2, av_p50 - {truth}, status = 'poor_fit'"
-        l, b, av, error, miss, is_poor = columns(db.sql(f"SELECT {values} {rows} AND config = '{config}' AND {chosen}"))
+        values = f"stars.l, stars.b, av_p50, (av_p84 - av_p16) / 2, av_p50 - {truth}"
+        l, b, av, error, miss = columns(db.sql(f"SELECT {values} {rows} AND config = '{config}' AND {chosen}"))
         directions = np.column_stack(unit_vectors(l, b))
         between = robust_scatter(av - av[KDTree(directions).query(directions, 2)[1][:, 1]]) / np.sqrt(2)
         print(
             f"{field}, {len(av)} stars, config {config}: A_V less {truth} is {np.nanmedian(miss):.3f} ± "
-            f"{robust_scatter(miss[np.isfinite(miss)]):.3f}; between neighbours {between:.3f}; errors "
-            f"{np.median(error):.3f}; {is_poor.sum()} poor fits"
+            f"{robust_scatter(miss[np.isfinite(miss)]):.3f}; between neighbours {between:.3f}; "
+            f"errors {np.median(error):.3f}"
         )
     print(f"{field}: {predicted_share(db, field):.1%} of the stars are within 1σ of what their neighbours predict")
 
@@ -192,7 +193,6 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--stars", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=100, help="The method was tuned on seeds under 10.")
-    parser.add_argument("--kill-after", type=int, default=1, metavar="TILES")
     parser.add_argument("--slope", type=float, default=KOLMOGOROV, help="Of the 3D spectrum of ln(density).")
     parser.add_argument("-l", type=float, default=60)
     parser.add_argument("-b", type=float, default=5)
