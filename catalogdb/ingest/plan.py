@@ -28,7 +28,8 @@ from catalogdb.ingest.surveys import Preset
 from catalogdb.ingest.totals import without_totals
 from catalogdb.ingest.units import tidy_unit
 from catalogdb.ingest.unused import unused_notes
-from catalogdb.ingest.xp_layouts import with_spectra
+from catalogdb.ingest.xp import SAMPLING
+from catalogdb.ingest.xp_layouts import has_other_spectra, with_spectra
 from catalogdb.storage.releases import MEASUREMENTS, OPTIONAL_INPUTS, RESERVED_COLUMNS
 from catalogdb.wording import argument, call
 
@@ -80,7 +81,8 @@ class Plan:
 def make_plan(source: Source, request: Request) -> Plan:
     """The user's map comes first, then the native names, the presets in their order, and VizieR's conventions."""
     user = request.columns
-    source = with_spectra(without_totals(source), (*user.drop, *user.keep))
+    id_names = [rule.column for rule in user.quantities.get("source_id", ())]
+    source = with_spectra(without_totals(source), (*user.drop, *user.keep), id_names)
     header = Header(source, user.drop)
     readable = header.without(user.keep)
     mapped = {name: _required(header, rules, f"{user.name} ({name})") for name, rules in user.quantities.items()}
@@ -272,6 +274,8 @@ def _check_complete(plan: Plan, request: Request, may_number_rows: bool) -> None
             f"{where} has XP spectra and no bands. Ingest the stars' rows of Gaia's catalog, "
             f"and then add the spectra with {call('join')}."
         )
+    if not (plan.bands or plan.quantities or plan.has_spectra) and has_other_spectra(plan.header):
+        raise refusal(f"{where} has no bands, and no XP spectra. Those need a column source_id, and {SAMPLING}.")
     if request.needs_position and not plan.position and (request.is_join or not may_lack_positions(names, plan.bands)):
         lacking = next((b for a, b in (("ra", "dec"), ("dec", "ra"), ("l", "b")) if plan.header.find(a)), "ra")
         no_bands = "" if plan.bands or request.is_join else ", and no photometry under a known name"

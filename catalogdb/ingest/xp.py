@@ -10,16 +10,18 @@ import xxhash
 
 from catalogdb.base.xp import XP_COLUMNS, XP_FLUX, XP_UNIT
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.xp.bands import WAVELENGTH_NM, ZERO_POINT
+from catalogdb.fitter.xp.bands import WAVELENGTH_NM, ZERO_POINT, is_usable, magnitudes
 from catalogdb.ingest.cells import is_list, numbers
 from catalogdb.ingest.rows import HUGE, Rows
 
 N_SAMPLES = len(WAVELENGTH_NM)
+SAMPLING = f"Gaia DR3's {N_SAMPLES} samples, from 336 to 1,020 nm in steps of 2, which GaiaXPy makes by default"
 SPECTRUM_TYPE = pa.list_(pa.float32())
 _PLAUSIBLE_MAG = (-2.0, 25.0)  # of the median flux
 _RP_SAMPLES, _RP_COLUMN = (WAVELENGTH_NM > 640) & (WAVELENGTH_NM < 900), "Gaia_RP_DR3_flux"
 _RP_ZERO_POINT = 1.3e-11  # W m⁻² nm⁻¹
-_MOST_MISMATCH = 3.0  # of the spectra with RP; a mistaken unit makes 10 or more
+_MOST_MISMATCH = 3.0  # of a spectrum with RP: the reddest giants reach 2, and a mistaken unit makes 10 or more
+_MOST_LONE_MISMATCH = 6.0  # of one or two stars, which may just be odd
 
 
 def arrays_of(column: pa.Array) -> pa.LargeListArray:
@@ -63,16 +65,16 @@ def read_spectra(rows: Rows) -> dict[str, pa.Array]:
     for name in XP_COLUMNS:
         values, lengths = of_length(arrays_of(rows.batch[name]), N_SAMPLES)
         is_odd = (lengths > 0) & (lengths != N_SAMPLES)
-        if is_odd.sum() > 1 and N_SAMPLES not in lengths:
-            raise CatalogError(
-                f"{rows.where(name)} has {lengths[is_odd][0]} values for a star. Give Gaia DR3's own {N_SAMPLES}, from "
-                "336 to 1,020 nm in steps of 2, which GaiaXPy makes by default."
-            )
+        if is_odd.sum() > (len(rows) > 1) and N_SAMPLES not in lengths:
+            raise CatalogError(f"{rows.where(name)} has {lengths[is_odd][0]} values for a star. Give {SAMPLING}.")
         rows.set_aside(f"{name} does not have {N_SAMPLES} values", "", is_odd)
         values *= _to_stored_unit(rows, name)
         columns.append(np.where(abs(values) < HUGE, values, np.nan))
     flux, error = columns
     is_unknown = np.isnan(flux) | ~(error > 0)
+    is_lost = np.count_nonzero(~is_unknown, axis=1) == 0
+    rows.count(XP_FLUX, "without errors above 0", is_lost & ~np.isnan(flux).all(axis=1))
+    rows.count(XP_FLUX, "too noisy or broken to fit", ~is_lost & ~is_usable(magnitudes(flux, error)[0]))
     return {name: as_lists(np.where(is_unknown, np.nan, own)) for name, own in zip(XP_COLUMNS, columns, strict=True)}
 
 
@@ -85,29 +87,56 @@ def key_inputs(stars: Mapping[str, pa.Array] | pa.RecordBatch) -> dict[str, np.n
     return inputs
 
 
+def contradicts_rp(stars: pa.Table, flux: np.ndarray) -> np.ndarray:
+    """Which spectra (star, sample) cannot be the light that the stars' RP measured."""
+    ratio = _over_rp(stars, _level(flux))
+    return (ratio > _MOST_MISMATCH) | (ratio < 1 / _MOST_MISMATCH)
+
+
 def check_spectrum_scale(stars: pa.RecordBatch, where: str) -> None:
     """Refuse spectra that are plainly in another unit, by their brightness or by the stars' own RP."""
-    level = samples(stars[XP_FLUX])[:, _RP_SAMPLES].mean(axis=1, dtype=float)
-    rp = numbers(stars[_RP_COLUMN])[0] if _RP_COLUMN in stars.schema.names else np.zeros(len(stars))
+    level = _level(samples(stars[XP_FLUX]))
     remedy = f"Give {' and '.join(XP_COLUMNS)} in {XP_UNIT}, and not normalized, or state their unit in the file."
     if (level > 0).any():
         typical = np.median(level[level > 0])
         if not _PLAUSIBLE_MAG[0] < -2.5 * np.log10(typical / ZERO_POINT) < _PLAUSIBLE_MAG[1]:
             raise CatalogError(f"{where}: the spectra's typical flux is {typical:.2g}, which no star has. {remedy}")
-    if (both := (level > 0) & (rp > 0)).sum() > 2:
-        ratio = np.median(level[both] / rp[both]) / _RP_ZERO_POINT
-        if not 1 / _MOST_MISMATCH < ratio < _MOST_MISMATCH:
-            raise CatalogError(f"{where}: the spectra hold {ratio:.2g} times the light of the stars' RP. {remedy}")
+    ratios = _over_rp(stars, level)
+    if len(ratios := ratios[~np.isnan(ratios)]):
+        most = _MOST_MISMATCH if len(ratios) > 2 else _MOST_LONE_MISMATCH
+        ratio = np.median(ratios) if len(ratios) > 2 else ratios[abs(np.log(ratios)).argmin()]
+        if not 1 / most < ratio < most:
+            raise CatalogError(f"{where}: the spectra hold {ratio:.3g} times the light of the stars' RP. {remedy}")
 
 
-def _to_stored_unit(rows: Rows, name: str) -> float:
-    if not (stated := rows.source.units.get(name) or rows.source.units.get(XP_FLUX)):
+def _level(flux: np.ndarray) -> np.ndarray:
+    """The mean of the known samples within RP, or 0."""
+    red = flux[:, _RP_SAMPLES]
+    return np.nansum(red, axis=1, dtype=float) / np.maximum(np.count_nonzero(~np.isnan(red), axis=1), 1)
+
+
+def _over_rp(stars: pa.RecordBatch | pa.Table, level: np.ndarray) -> np.ndarray:
+    """NaN unless both are positive."""
+    rp = numbers(stars[_RP_COLUMN])[0] if _RP_COLUMN in stars.schema.names else np.zeros(len(stars))
+    return level / np.where((level > 0) & (rp > 0), rp, np.nan) / _RP_ZERO_POINT
+
+
+def unit_factor(stated: str | None, wanted: str) -> float | None:
+    """1 if no unit is stated, and None if it is of another kind."""
+    if not stated:
         return 1.0
     from astropy import units
 
     for style in ("generic", "cds", "vounit"):
         with warnings.catch_warnings(action="ignore"):
             unit = units.Unit(stated.replace("'", ""), format=style, parse_strict="silent")
-        if unit.is_equivalent(XP_UNIT):
-            return unit.to(XP_UNIT)
+        if unit.is_equivalent(wanted):
+            return unit.to(wanted)
+    return None
+
+
+def _to_stored_unit(rows: Rows, name: str) -> float:
+    stated = rows.source.units.get(name) or rows.source.units.get(XP_FLUX)
+    if factor := unit_factor(stated, XP_UNIT):
+        return factor
     raise CatalogError(f"{rows.where(name)} is in {stated}. Give spectra as a flux per wavelength, such as {XP_UNIT}.")

@@ -4,30 +4,36 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from catalogdb.base.xp import XP_COLUMNS, XP_ERROR, XP_FLUX
+from catalogdb.base.xp import ARCHIVE_COLUMNS, XP_COLUMNS, XP_ERROR, XP_FLUX
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.xp.bands import WAVELENGTH_NM
 from catalogdb.ingest.cells import is_list, is_text, numbers
 from catalogdb.ingest.header import Header
 from catalogdb.ingest.readers.files import reading
 from catalogdb.ingest.readers.source import Source
-from catalogdb.ingest.xp import N_SAMPLES, SPECTRUM_TYPE, arrays_of, as_lists, of_length
+from catalogdb.ingest.xp import N_SAMPLES, SAMPLING, SPECTRUM_TYPE, arrays_of, as_lists, of_length, unit_factor
 
-_ARCHIVE = ("flux", "flux_error")
+_ARCHIVE = ARCHIVE_COLUMNS[1:]
 _PHOTOMETERS = ("bp", "rp")
 _N_COEFFICIENTS = 55
 _CORRELATIONS = _N_COEFFICIENTS * (_N_COEFFICIENTS - 1) // 2
 _DESIGNATION = re.compile(r"Gaia[ _]DR3[ _](\d+)")
+_ID_KEYWORD = re.compile(r"^source_?id\s*=\s*'?(\d+)", re.IGNORECASE | re.MULTILINE)
 _DR3_SOLUTION = 4545469030156206081
 _ROWS_AT_ONCE = 1024  # GaiaXPy holds two matrices for each star
 
 
-def with_spectra(source: Source, left_alone: Collection[str]) -> Source:
-    """The source itself if it has no spectra, or if the user keeps or drops their columns."""
+def with_spectra(source: Source, left_alone: Collection[str], id_names: Collection[str] = ()) -> Source:
+    """The source itself if it has no spectra, or if the user keeps or drops their columns.
+
+    `id_names` are what the user calls the column of ids.
+    """
     header = Header(source).without(left_alone)
     flux, error = header.find(XP_FLUX), header.find(XP_ERROR) or header.find("xp_flux_error")
     if flux and error:
@@ -36,16 +42,42 @@ def with_spectra(source: Source, left_alone: Collection[str]) -> Source:
         raise CatalogError(f"{source.name} has {flux or error}, but a spectrum needs both {XP_FLUX} and {XP_ERROR}.")
     if header.find("bp_coefficients") or header.find("bp_coeff_0"):
         return _calibrated(source, header)
-    flux, error = map(header.find, _ARCHIVE)
+    wavelength, flux, error = _sampled_columns(header)
     if not (flux and error) or (first := _first_batch(source)) is None:
         return source
-    if header.find("source_id") and N_SAMPLES in _lengths(first[flux]):
+    id_column = next(filter(None, map(header.find, (*id_names, "source_id", "Source"))), None)
+    if id_column and N_SAMPLES in _lengths(first[flux]):
+        if wavelength and N_SAMPLES in _lengths(first[wavelength]):
+            listed = of_length(arrays_of(first[wavelength][:100]), N_SAMPLES)[0]
+            if (_sample_numbers(source, wavelength, listed[~np.isnan(listed)]) < 0).any():
+                return source
         return _renamed(source, flux, error)
-    wavelength = header.find("wavelength")
     if wavelength and not is_list(first[wavelength].type):
-        is_sampled = np.array_equal(numbers(first[wavelength][:N_SAMPLES])[0], WAVELENGTH_NM)
-        return _gathered(source, header.find("source_id"), [wavelength, flux, error]) if is_sampled else source
+        places = _sample_numbers(source, wavelength, numbers(first[wavelength])[0])
+        if (places >= 0).all() and len(np.unique(places)) > N_SAMPLES // 2:
+            return _gathered(source, id_column, [wavelength, flux, error])
     return source
+
+
+def has_other_spectra(header: Header) -> bool:
+    """Whether what `with_spectra` left as it was looks like spectra all the same."""
+    wavelength, flux, error = _sampled_columns(header)
+    return bool(flux and error and (wavelength or not header.holds_numbers(flux)))
+
+
+def _sampled_columns(header: Header) -> tuple[str | None, str | None, str | None]:
+    """Those of the wavelength, the flux and its error, as the archive or VizieR names them."""
+    flux, error = map(header.find, _ARCHIVE)
+    if not (flux and (error := error or header.find("e_flux"))):
+        return None, None, None
+    return header.find("wavelength") or header.find("lambda"), flux, error
+
+
+def _sample_numbers(source: Source, column: str, wavelengths: np.ndarray) -> np.ndarray:
+    """Each wavelength's index in Gaia's sampling, or -1."""
+    nm = wavelengths * (unit_factor(source.units.get(column), "nm") or 1)
+    nearest = np.searchsorted(WAVELENGTH_NM, nm - 1).clip(max=N_SAMPLES - 1)
+    return np.where(abs(WAVELENGTH_NM[nearest] - nm) < 0.01, nearest, -1)
 
 
 def _first_batch(source: Source) -> pa.RecordBatch | None:
@@ -83,8 +115,9 @@ def _renamed(source: Source, flux: str, error: str) -> Source:
 
 
 def _gathered(source: Source, id_column: str | None, sampled: list[str]) -> Source:
-    """The archive's files for single stars have a row for each wavelength. Some have the id only in their names."""
-    named = _DESIGNATION.search(f"{Path(source.name).name}\n{source.header_text}")
+    """A row for each star and wavelength, in any order. A table of one star may have its id in its header or name."""
+    header, name = source.header_text, unquote(Path(source.name).name)
+    named = _ID_KEYWORD.search(header) or _DESIGNATION.search(f"{name}\n{header}")
     if not id_column and not named:
         raise CatalogError(
             f"{source.name} holds a spectrum, but not its star's id. Add a column source_id, "
@@ -93,13 +126,20 @@ def _gathered(source: Source, id_column: str | None, sampled: list[str]) -> Sour
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = pa.concat_batches(list(source.batches()))
-        wavelength, flux, error = (numbers(rows[name])[0] for name in sampled)
-        stars = rows.take(np.arange(0, len(rows), N_SAMPLES))
-        if not np.array_equal(wavelength, np.tile(WAVELENGTH_NM, len(stars))):
-            raise CatalogError(f"{source.name}: each star needs {N_SAMPLES} rows in turn, from 336 to 1,020 nm by 2.")
         if named and not id_column:
-            stars = stars.append_column("source_id", pa.array([int(named[1])] * len(stars)))
-        yield _with_columns(stars, sampled, *(as_lists(own.reshape(-1, N_SAMPLES)) for own in (flux, error)))
+            rows = rows.append_column("source_id", pa.repeat(pa.scalar(int(named[1]), pa.int64()), len(rows)))
+        ids = rows[id_column or "source_id"]
+        star = pc.index_in(ids, pc.unique(ids)).to_numpy().astype(np.int64)
+        wavelength, *measured = (numbers(rows[name])[0] for name in sampled)
+        place = _sample_numbers(source, sampled[0], wavelength)
+        if len(odd := np.flatnonzero(place < 0)):
+            raise CatalogError(f"{source.name}: row {odd[0]} is at {wavelength[odd[0]]:g}. Give {SAMPLING}.")
+        if (counts := np.bincount(star * N_SAMPLES + place)).max() > 1:
+            twice = ids[np.argmax(star == counts.argmax() // N_SAMPLES)]
+            raise CatalogError(f"{source.name} has more than one spectrum for the id {twice}. Give each its own id.")
+        spectra = np.full((2, star.max() + 1, N_SAMPLES), np.nan)
+        spectra[:, star, place] = measured
+        yield _with_columns(rows.take(np.unique(star, return_index=True)[1]), sampled, *map(as_lists, spectra))
 
     schema = source.schema if id_column else source.schema.append(pa.field("source_id", pa.int64()))
     return _with_units(_replaced(replace(source, schema=schema), sampled, batches), *sampled[1:])

@@ -194,7 +194,7 @@ def _normalized(plan: Plan, batch: pa.RecordBatch, is_typed: bool = False) -> Ob
     names += [f"{name}_error" for name in plan.quantities if name in MEASUREMENTS]
     names += [f"{band}_flux{ending}" for band in plan.bands for ending in ("", "_err")]
     schema = pa.schema({"source_id": pa.int64()} | dict.fromkeys([*names, "parallax_zero_point"], pa.float64()))
-    result = normalize(replace(plan, source_id=None, others={}), batch, Place(0, 0, 0), schema)
+    result = normalize(replace(plan, source_id=None, others={}, has_spectra=False), batch, Place(0, 0, 0), schema)
     for fault in result.set_aside.to_pylist():
         raise CatalogError(f"{plan.source.name} cannot be fitted ({fault['reason']}: {fault['detail']}). Mend that.")
     row = result.stars.to_pylist()[0]
@@ -209,7 +209,7 @@ def _normalized(plan: Plan, batch: pa.RecordBatch, is_typed: bool = False) -> Ob
     bare += [band for band in observed.bands if f"{band}_flux_err" not in kept]
     outcomes |= dict.fromkeys(bare, "no error")
     observed = observed.without(bare)
-    notes = []
+    notes = ["The XP spectrum was left out. `fit` and `fit_table` use it."] if plan.has_spectra else []
     for outcome in dict.fromkeys(outcomes.values()):
         listed = ", ".join(name for name in outcomes if outcomes[name] == outcome)
         is_kept = any(name in {*observed.bands, *observed.values} for name in outcomes if outcomes[name] == outcome)

@@ -14,6 +14,7 @@ EDGES = np.searchsorted(
 N_BANDS = len(EDGES) - 1
 ZERO_POINT = 3.631e-11  # W m⁻² nm⁻¹ at magnitude 0, as in the ST system
 LEAST_SIGNAL = 4.0  # a band under this many errors is far from normal in magnitudes, and is left out
+LEAST_BANDS = 10  # with fewer, a spectrum says little that G, BP and RP do not
 _RESOLVING_POWER = 50.0  # a round figure for the models' blur; the corrections make up the rest
 
 
@@ -32,6 +33,10 @@ def magnitudes(flux: np.ndarray, flux_error: np.ndarray) -> tuple[np.ndarray, np
         mean, error = band_means(flux), band_means(np.where(flux_error > 0, flux_error, np.nan))
         mean[~((mean >= LEAST_SIGNAL * error) & np.isfinite(mean))] = np.nan
         return -2.5 * np.log10(mean / ZERO_POINT), 2.5 / np.log(10) * error / mean
+
+
+def is_usable(magnitude: np.ndarray) -> np.ndarray:
+    return np.count_nonzero(~np.isnan(magnitude), axis=1) >= LEAST_BANDS
 
 
 def band_weights(wavelength_aa: np.ndarray) -> np.ndarray:

@@ -5,7 +5,9 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from astropy.table import Table
+from astropy import units as u
+from astropy.io import fits, votable
+from astropy.table import Table, vstack
 
 import catalogdb
 from catalogdb import CatalogError
@@ -80,6 +82,63 @@ def test_files_of_single_stars(db, tmp_path):
         db.join(nameless, "other", id_column="source_id")
 
 
+def one_star(row):
+    return Table({"wavelength": WAVELENGTH_NM.astype(float), "flux": FLUX[row], "flux_error": FLUX[row] / 64})
+
+
+def write_combined(path):
+    """A table for each star, with its id in the table's header."""
+    if path.suffix == ".fits":
+        tables = [Table(one_star(row), meta={"SOURCEID": id_}) for row, id_ in enumerate(IDS)]
+        return fits.HDUList([fits.PrimaryHDU(), *map(fits.table_to_hdu, tables)]).writeto(path)
+    document = votable.tree.VOTableFile()
+    document.resources.append(resource := votable.tree.Resource())
+    for row, id_ in enumerate(IDS):
+        resource.tables.append(table := votable.tree.TableElement.from_table(document, one_star(row)))
+        table.params.append(votable.tree.Param(document, name="source_id", datatype="long", value=id_))
+    return document.to_xml(str(path))
+
+
+@pytest.mark.parametrize("suffix", ["xml", "fits"])
+def test_a_file_with_a_table_for_each_star(db, tmp_path, suffix):
+    write_combined(path := tmp_path / f"XP_SAMPLED_COMBINED.{suffix}")
+    db.join(path, "all", id_column="source_id")
+    assert stored(db, "all") == FLUX.tolist()
+    db.join(path, "second", id_column="source_id", parent="gaia", table="2")
+    assert stored(db, "second") == [None, FLUX[1].tolist(), None]
+
+
+def test_rows_for_each_wavelength_in_any_order_and_unit(db):
+    rows = vstack([one_star(row) for row in range(3)])
+    rows["gaia"], rows["wavelength"] = np.repeat(IDS, 343), rows["wavelength"] * 10 * u.AA
+    rows.rename_columns(["wavelength", "flux", "flux_error"], ["lambda", "Flux", "e_Flux"])
+    db.join(rows[np.random.default_rng(0).permutation(np.arange(1, len(rows)))], "both", id_column="gaia")
+    assert stored(db, "both") == [[None, *FLUX[0, 1:].tolist()], *FLUX[1:].tolist()]
+    with pytest.raises(CatalogError, match=f"more than one spectrum for the id {IDS[1]}"):
+        db.join(vstack([rows, rows[400:401]]), "bad", id_column="gaia")
+
+
+def test_other_samplings_are_refused(db):
+    shifted = one_star(0)
+    shifted["wavelength"], shifted["source_id"] = WAVELENGTH_NM + 1, IDS[0]
+    raw = {"source_id": IDS, "flux": FLUX, "flux_error": FLUX / 64}
+    for other in (shifted, raw | {"wavelength": np.tile(WAVELENGTH_NM + 1, (3, 1))}, raw | {"flux": FLUX[:, :300]}):
+        with pytest.raises(CatalogError, match=r"no XP spectra.*343 samples"):
+            db.join(other, "bad", id_column="source_id")
+
+
+def test_dicts_of_arrays_and_of_one_star(db):
+    columns = GAIA | {"xp_flux": FLUX, "xp_flux_err": FLUX / 64}
+    db.ingest(columns, "all")
+    db.ingest({name: values[1] for name, values in columns.items()}, "one")
+    assert stored(db, "all") == FLUX.tolist() and stored(db, "one") == [FLUX[1].tolist()]
+
+
+def test_the_report_counts_the_spectra_that_no_fit_will_use(db):
+    report = db.ingest(GAIA | {"xp_flux": FLUX, "xp_flux_err": FLUX * [[0], [1], [0.01]]}, "poor")
+    assert report.values["xp_flux"] == {"measured": 2, "without errors above 0": 1, "too noisy or broken to fit": 1}
+
+
 def test_later_joins_and_deltas_keep_spectra_and_their_keys(db):
     db.ingest(pa.table(GAIA | NATIVE), "one")
     db.join(pa.table({"source_id": IDS[:1], "teff": [5000.0], "teff_error": [50.0]}), "two", id_column="source_id")
@@ -108,6 +167,8 @@ def test_stated_units_are_converted_and_wrong_ones_refused(db):
         db.ingest(cgs, "bad")
     with pytest.raises(CatalogError, match="times the light of the stars' RP"):
         db.join(cgs["source_id", "xp_flux", "xp_flux_err"], "bad", id_column="source_id")
+    with pytest.raises(CatalogError, match="times the light of the stars' RP"):
+        db.ingest(cgs[:1], "bad")
     with pytest.raises(CatalogError, match="not normalized"):
         db.ingest(pa.table(GAIA | NATIVE | {"xp_flux": (1e15 * FLUX).tolist()}), "bad")
     cgs["xp_flux"].unit = "erg / (s cm2 Angstrom)"

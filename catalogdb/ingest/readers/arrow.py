@@ -12,6 +12,7 @@ from catalogdb.errors import CatalogError
 from catalogdb.ingest.readers.scalars import as_columns
 from catalogdb.ingest.readers.source import (
     Source,
+    arrow_array,
     batch_rows,
     keyword_lines,
     sliced_source,
@@ -48,12 +49,17 @@ def read_memory(table: Any) -> Source:
         )
     if hasattr(table, "to_arrow"):  # polars would otherwise hand over types that Arrow cannot sort
         table = table.to_arrow()
-    arrow = pa.table(dict(table) if isinstance(table, Mapping) else table)
+    arrow = pa.table({name: _with_lists(own) for name, own in table.items()} if isinstance(table, Mapping) else table)
     rows = batch_rows(arrow.num_columns)
     units = {}
     if isinstance(table, Mapping):  # of astropy's columns or quantities, perhaps
         units = {name: str(column.unit) for name, column in table.items() if getattr(column, "unit", None)}
     return _with_metadata(Source(IN_MEMORY, arrow.schema, lambda: iter(arrow.to_batches(rows)), units), arrow.schema)
+
+
+def _with_lists(column: Any) -> Any:
+    """Arrow takes NumPy's arrays only in one dimension."""
+    return arrow_array(column) if isinstance(column, np.ndarray) and column.ndim > 1 else column
 
 
 def read_astropy(table: Any, name: str) -> Source:

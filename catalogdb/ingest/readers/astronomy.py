@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from catalogdb.base.xp import ARCHIVE_COLUMNS
 from catalogdb.errors import CatalogError, suggest
 from catalogdb.ingest.readers.arrow import read_astropy
 from catalogdb.ingest.readers.source import Source, is_gzip, keyword_lines, sliced_source, with_astropy_header
@@ -34,25 +35,40 @@ def choose_table(path: Path, names: Sequence[str], wanted: str | None, default: 
     raise CatalogError(f"{path} has no table {wanted!r}. {suggest(wanted, names)}")
 
 
-def read_fits(path: Path, table: str | None) -> Source:
+def _choose_tables(
+    path: Path, names: Sequence[str], columns: Sequence[Sequence[str]], wanted: str | None
+) -> Iterator[tuple[int, str, tuple[str, ...]]]:
+    """The index, title and notes of each table to read: one, or all where each is a star's spectrum."""
+    if wanted is None and len(names) > 1 and all(set(ARCHIVE_COLUMNS) <= set(own) for own in columns):
+        yield from ((index, f"{path}:{index + 1}", ()) for index in range(len(names)))
+    else:
+        index, notes = choose_table(path, names, wanted)
+        yield index, str(path), notes
+
+
+def read_fits(path: Path, table: str | None) -> list[Source]:
     from astropy.io import fits
 
-    def read(rows: slice) -> dict[str, np.ndarray]:
-        # Mapping the file anew for each batch keeps the pages of earlier ones out of memory.
-        with fits.open(path) as file:
-            return _fits_columns(file[index].data[rows])
+    def source_of(index: int, title: str, notes: tuple[str, ...]) -> Source:
+        def read(rows: slice) -> dict[str, np.ndarray]:
+            # Mapping the file anew for each batch keeps the pages of earlier ones out of memory.
+            with fits.open(path) as file:
+                return _fits_columns(file[index].data[rows])
+
+        data = file[index].data
+        units = {column.name: column.unit for column in data.columns if column.unit}
+        reader = read if len(data) > 100_000 and not is_gzip(path) else lambda rows: _fits_columns(data[rows])
+        source = replace(sliced_source(title, len(data), reader, units), notes=notes)
+        return _with_fits_headers(source, file[0].header, file[index].header)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "File may have been truncated")
         with fits.open(path) as file:
             tables = [number for number, hdu in enumerate(file) if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
-            chosen, notes = choose_table(path, [file[number].name or str(number) for number in tables], table)
-            index = tables[chosen]
-            data = file[index].data
-            units = {column.name: column.unit for column in data.columns if column.unit}
-            reader = read if len(data) > 100_000 and not is_gzip(path) else lambda rows: _fits_columns(data[rows])
-            source = replace(sliced_source(str(path), len(data), reader, units), notes=notes)
-            return _with_fits_headers(source, file[0].header, file[index].header)
+            names = [file[number].name or str(number) for number in tables]
+            columns = [[*file[number].header["TTYPE*"].values()] for number in tables]
+            chosen = _choose_tables(path, names, columns, table)
+            return [source_of(tables[index], title, notes) for index, title, notes in chosen]
 
 
 def _with_fits_headers(source: Source, primary: Any, header: Any) -> Source:
@@ -82,21 +98,33 @@ def _fits_columns(rows: Any) -> dict[str, np.ndarray]:
     return columns
 
 
-def read_votable(path: Path, table: str | None) -> Source:
+def read_votable(path: Path, table: str | None) -> list[Source]:
     from astropy.io import votable
+
+    def source_of(index: int, title: str, notes: tuple[str, ...]) -> Source:
+        source = read_astropy(tables[index].to_table(use_names_over_ids=True), title)
+        params = [f"{each.name} = {each.value}" for each in (*shared_params, *_params(tables[index]))]
+        return replace(source, notes=notes + cut_short).described(
+            (), "\n".join(filter(None, [*lines, *params, *epochs]))
+        )
 
     with warnings.catch_warnings(action="ignore"):
         document = votable.parse(str(path), verify="ignore")
         tables = list(document.iter_tables())
-        chosen, notes = choose_table(path, [each.name or str(n) for n, each in enumerate(tables, 1)], table)
-        source = read_astropy(tables[chosen].to_table(use_names_over_ids=True), str(path))
-    if any(info.value == "OVERFLOW" for info in document.iter_info()):
-        notes += (f"{path.name} says that the archive cut the result short at its row limit.",)
-    lines = [document.description, *(f"{each.name} = {each.description}" for each in document.resources)]
-    lines += [f"{info.name} = {info.value} {info.content or ''}" for info in document.iter_info()]
-    lines += [f"{each.name} = {each.value}" for each in document.iter_fields_and_params() if hasattr(each, "value")]
-    lines += [f"epoch = {system.epoch}" for system in document.iter_coosys() if system.epoch]
-    return replace(source, notes=notes).described((), "\n".join(filter(None, lines)))
+        is_cut = any(info.value == "OVERFLOW" for info in document.iter_info())
+        cut_short = (f"{path.name} says that the archive cut the result short at its row limit.",) if is_cut else ()
+        lines = [document.description, *(f"{each.name} = {each.description}" for each in document.resources)]
+        lines += [f"{info.name} = {info.value} {info.content or ''}" for info in document.iter_info()]
+        epochs = [f"epoch = {system.epoch}" for system in document.iter_coosys() if system.epoch]
+        of_tables = {id(param) for each in tables for param in _params(each)}  # which say nothing of other tables
+        shared_params = [param for param in _params(document) if id(param) not in of_tables]
+        names = [each.name or str(number) for number, each in enumerate(tables, 1)]
+        columns = [[field.name for field in each.fields] for each in tables]
+        return [source_of(*chosen) for chosen in _choose_tables(path, names, columns, table)]
+
+
+def _params(element: Any) -> list[Any]:
+    return [each for each in element.iter_fields_and_params() if hasattr(each, "value")]
 
 
 def read_hdf5(path: Path, table: str | None) -> list[Source]:

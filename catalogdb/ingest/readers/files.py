@@ -94,14 +94,13 @@ def reading(name: str) -> Iterator[None]:
 def _read(file: Path, kind: str, table: str | None) -> list[Source]:
     if kind == "Parquet":
         return [read_parquet(file)]
-    if kind == "HDF5":
-        return read_hdf5(file, table)
+    if read_tables := {"FITS": read_fits, "VOTable": read_votable, "HDF5": read_hdf5}.get(kind):
+        return read_tables(file, table)
     if kind == "JSON":
         return [read_json(file)]
     if kind == "CDS":
         return [read_cds(file)]
-    readers = {"FITS": read_fits, "VOTable": read_votable, "workbook": read_workbook, "text": read_text}
-    return [readers[kind](file, table)]
+    return [(read_workbook if kind == "workbook" else read_text)(file, table)]
 
 
 def format_of(file: Path) -> str:

@@ -98,7 +98,7 @@ def sliced_source(
 
 
 def batch_from_numpy(columns: Mapping[str, np.ndarray]) -> pa.RecordBatch:
-    return with_masks_applied(pa.record_batch({name: _arrow_array(values) for name, values in columns.items()}))
+    return with_masks_applied(pa.record_batch({name: arrow_array(values) for name, values in columns.items()}))
 
 
 def with_masks_applied(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -124,10 +124,10 @@ def keyword_lines(keywords: Mapping[Any, Any]) -> str:
     return "\n".join(f"{key} = {value}" for key, value in keywords.items() if not str(key).startswith("__"))
 
 
-def _arrow_array(column: np.ndarray) -> pa.Array:
+def arrow_array(column: np.ndarray) -> pa.Array:
     """Masked values become nulls, bytes become text, and an array in each row becomes a list."""
     if column.ndim > 1:
-        return pa.FixedSizeListArray.from_arrays(_arrow_array(column.ravel()), int(np.prod(column.shape[1:])))
+        return pa.FixedSizeListArray.from_arrays(arrow_array(column.ravel()), int(np.prod(column.shape[1:])))
     mask = np.ma.getmaskarray(column) if np.ma.is_masked(column) else None
     values = np.asarray(column)
     if values.dtype.kind == "O" and len(values) and isinstance(values[0], np.ndarray):
