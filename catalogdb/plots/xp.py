@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from catalogdb import sql
-from catalogdb.base.xp import XP_COLUMNS, XP_FLUX
+from catalogdb.base.xp import XP_FLUX
 from catalogdb.fitter.constants import CELL_LABELS, LN_FLUX_PER_MAG
 from catalogdb.fitter.derived import shifts
 from catalogdb.fitter.reddening import PIVOT_RV
-from catalogdb.fitter.xp.bands import EDGES, WAVELENGTH_NM, band_means
+from catalogdb.fitter.xp.bands import EDGES, WAVELENGTH_NM, band_means, is_usable
 from catalogdb.plots.star import Star
 from catalogdb.plots.style import GRAY, INK
 
@@ -22,6 +21,7 @@ class XpFit:
     jansky: np.ndarray  # (sample,): as observed
     residual: np.ndarray  # (band,): observed over model, less 1; NaN for a band that was left out
     error: np.ndarray  # as quoted, and a fraction too
+    scatter_mag: np.ndarray  # of stars of its kind about their models
 
     @classmethod
     def of(cls, star: Star) -> "XpFit | None":
@@ -29,17 +29,15 @@ class XpFit:
         release = star.sample.release
         if XP_FLUX not in release.fit_inputs or not star.sample.fitted_config.settings.get("use_xp"):
             return None
-        from catalogdb.fitting.engines.xp import is_usable, observed_bands
+        from catalogdb.fitting.engines.xp import observed_bands
 
-        columns = ", ".join(map(sql.identifier, XP_COLUMNS))
-        row = star.sample.connection.sql(
-            f"SELECT {columns} FROM {release.scan} WHERE {star.condition}"
-        ).to_arrow_table()
+        row = star.sample.connection.sql(f"FROM {release.scan} WHERE {star.condition}").to_arrow_table()
         magnitude, error, _ = observed_bands(row, np.array([star.fit["gaia_blending"] or 0.0]))
         if not is_usable(magnitude)[0]:
             return None
-        residual = 10 ** (0.4 * (_best_magnitudes(star) - magnitude[0])) - 1
-        return cls(np.array(row[XP_FLUX][0].as_py(), float) * _JANSKY, residual, LN_FLUX_PER_MAG * error[0])
+        model, scatter = _best_model(star)
+        jansky, residual = np.array(row[XP_FLUX][0].as_py(), float) * _JANSKY, 10 ** (0.4 * (model - magnitude[0])) - 1
+        return cls(jansky, residual, LN_FLUX_PER_MAG * error[0], scatter)
 
     def draw_spectrum(self, axes: Axes, per_jansky: float) -> np.ndarray:
         """Returns the heights that the axes should take in."""
@@ -50,13 +48,16 @@ class XpFit:
     def draw_residuals(self, axes: Axes) -> None:
         axes.axhline(0, color=GRAY, linewidth=0.6)
         points = band_means(WAVELENGTH_NM) / 1e3, 100 * self.residual, 100 * self.error, np.diff(EDGES) / 1e3
+        low, high = (100 * np.expm1(side * LN_FLUX_PER_MAG * self.scatter_mag) for side in (-1, 1))
+        axes.fill_between(points[0], low, high, color=GRAY, alpha=0.18, linewidth=0)
         axes.errorbar(*points, fmt="o", color=INK, markersize=2, linewidth=0.6)
         reach = max(3.0, 125 * np.nanmax(abs(self.residual)))
         axes.set_ylim(-reach, reach)
         axes.tick_params(which="both", labelbottom=False)
 
 
-def _best_magnitudes(star: Star) -> np.ndarray:
+def _best_model(star: Star) -> tuple[np.ndarray, np.ndarray]:
+    """Its magnitudes, and the scatter about them."""
     from catalogdb.models.field.grid import FieldGrid
     from catalogdb.models.field.xp import SpectralModels
 
@@ -71,4 +72,4 @@ def _best_magnitudes(star: Star) -> np.ndarray:
     components = models.calibration.projection @ magnitudes[0]
     modulus = 5 * np.log10(fit["best_distance"]) - 2.5 * (fit["best_dlogl"] or 0)
     components[:3] += modulus, fit["best_av"], fit["best_av"] * (PIVOT_RV / fit["best_rv"] - 1)
-    return components @ models.calibration.components
+    return components @ models.calibration.components, models.scatter(own, fit["best_av"])

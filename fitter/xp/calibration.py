@@ -42,6 +42,10 @@ class Calibration:
     noise: np.ndarray  # (band, band): of the measurements, per product of the two bands' quoted errors
     typical_error: np.ndarray  # (band,): the calibrators' median quoted error
 
+    def parts(self) -> np.ndarray:
+        """(part, band, band): the covariances of which a star has its own amounts, with the dust's last."""
+        return np.concatenate([self.scatter, self.uncorrected, [self.white_dwarfs, self.dust]])
+
 
 def labelled_stars(logt: np.ndarray, logg: np.ndarray, feh: np.ndarray) -> Stars:
     """Stars of one solar luminosity, of which no more is known."""

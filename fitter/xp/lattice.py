@@ -17,6 +17,9 @@ class Lattice:
     def of(cls, function: Callable[..., np.ndarray], *axes: np.ndarray) -> "Lattice":
         return cls(axes, function(*(own.ravel() for own in np.meshgrid(*axes, indexing="ij"))).astype(np.float32))
 
+    def values_at(self, points: np.ndarray) -> np.ndarray:
+        return self.at(points, np.zeros((*points.shape, 0)))[0]
+
     def at(self, points: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values (point, value) at points (point, axis), linear between the nodes and constant beyond them.
 
@@ -36,9 +39,12 @@ class Lattice:
             pointers = np.arange(len(points) + 1) * len(corners)
             return csr_array((weights.ravel(), nodes.ravel(), pointers), (len(points), len(self.values))) @ self.values
 
+        values = mixed(np.prod(shares, axis=0))
+        if not slopes.shape[-1]:
+            return values, np.zeros((*values.shape, 0), np.float32)
         signs = (2 * corners.T - 1).astype(np.float32)
         gradient = [
             mixed(sign * np.prod(shares[:axis] + shares[axis + 1 :], axis=0)) for axis, sign in enumerate(signs)
         ]
         moves = (slopes * ((abs(held - place) < 1e-3) / steps)[..., None]).astype(np.float32)
-        return mixed(np.prod(shares, axis=0)), np.stack(gradient, axis=-1) @ moves
+        return values, np.stack(gradient, axis=-1) @ moves

@@ -18,7 +18,6 @@ from catalogdb.fitter.lanes import WIDTH, count_from, greatest, load, splat, whe
 from catalogdb.fitter.xp.bands import N_BANDS, ZERO_POINT
 from catalogdb.fitter.xp.calibration import N_FREE, STUDENT_FREEDOM, Calibration
 
-LEAST_BANDS = 10  # with fewer, a spectrum says little that G, BP and RP do not
 N_LABELS = 3  # log Teff, log g and [Fe/H]
 _LEFT_OUT_MAG = 100.0  # the error of a band without a value
 _MOST_SCALE = 3.0  # on a star's covariance; beyond it, the spectrum is a poor fit
@@ -52,7 +51,7 @@ def likelihoods(
     magnitude: np.ndarray, error: np.ndarray, gray_error: np.ndarray, calibration: Calibration, landmarks: Landmarks
 ) -> np.ndarray:
     """One SPECTRUM for each row of `bands.magnitudes`. `gray_error` is an error that a star's bands all share."""
-    parts = np.concatenate([calibration.scatter, calibration.uncorrected, [calibration.white_dwarfs, calibration.dust]])
+    parts = calibration.parts()
     errors = _Errors(parts, calibration.noise, calibration.usual, calibration.components, usual_factor(calibration))
     results = np.zeros(len(magnitude), SPECTRUM)
     _each(magnitude, error, gray_error, errors, landmarks, results)

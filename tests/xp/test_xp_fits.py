@@ -23,6 +23,7 @@ from catalogdb.fitter.xp.lattice import Lattice
 from catalogdb.fitter.xp.likelihood import likelihoods
 from catalogdb.fitting.engines.field_priors import model_prior
 from catalogdb.ingest.xp import as_lists
+from catalogdb.models.field.grid import FieldGrid
 from catalogdb.models.field.xp import SpectralModels
 from catalogdb.models.stellar.passbands import named_passband
 from catalogdb.settings.field import FieldSettings
@@ -114,6 +115,22 @@ def test_spectra_agree_with_the_grids_own_bands_in_binaries_and_across_cells(gri
         assert np.percentile(abs(slopes - grid.slopes(["Gaia_RP_DR3"])[:, 0])[own], 80, axis=0).max() < 0.04
 
 
+def test_a_contracting_companion_moves_the_spectrum_as_it_does_the_bands(small, models, tmp_path):
+    (tmp_path / "young.toml").write_text(
+        'bands = ["Gaia_BP_DR3"]\nmini = { start = 1.1, stop = 1.5, step_dex = 0.02 }\nfeh = [-0.1, 0, 0.1]\n'
+        "smf = [0, 0.6, 0.75, 0.87]"
+    )
+    small.grids.build(tmp_path / "young.toml", "young")
+    grid = FieldGrid.open(small.store, "young")
+    labels = grid.labels()
+    spectra, changes = models.magnitudes(labels, grid.slopes(CELL_LABELS), np.unique(labels["smf"]))
+    light = 10 ** (-0.4 * spectra) * named_passband("Gaia_BP_DR3").weights(10 * bands.band_means(bands.WAVELENGTH_NM))
+    slopes = np.einsum("mb,mba->ma", light / light.sum(axis=1, keepdims=True), changes)
+    is_young_pair = (labels["smf"] > 0) & (labels["loga"] < 8) & (labels["eep"] > 202)
+    assert is_young_pair.sum() > 20
+    assert abs(slopes - grid.slopes(["Gaia_BP_DR3"])[:, 0])[is_young_pair].max() < 0.4  # derivatives miss by 1.5
+
+
 def test_spectra_give_metallicities_with_honest_errors(small, stars):
     config, truth = SMALL | {"model_errors": (0, 0, 0)}, stars[1]
     fits, without = (small.fit_table(table_of(stars[0]), config | {"use_xp": use}) for use in (True, False))
@@ -154,6 +171,20 @@ def test_stored_fits_use_joined_spectra_and_the_sed_draws_them(small, stars):
     [residuals] = (axes for axes in drawn.axes if axes.get_ylabel() == "XP (%)")
     percent = residuals.containers[0].lines[0].get_ydata()
     assert len(percent) == bands.N_BANDS and 0.1 < np.median(abs(percent)) < 3
+    scatter_percent = residuals.collections[0].get_paths()[0].vertices[:, 1]
+    assert scatter_percent.min() < -3 and scatter_percent.max() > 3
+
+
+def test_a_spectrum_that_is_not_the_stars_own_gives_way_to_its_bands(small, stars):
+    columns = {name: values[:4].copy() for name, values in stars[0].items()}
+    for name in XP_COLUMNS:
+        columns[name][1] *= 100
+    assert small.fit_table(table_of(columns), SMALL)["n_bands"].to_pylist() == [35, 6, 35, 35]
+
+
+def test_the_fit_of_one_star_says_that_it_leaves_the_spectrum_out(small, stars):
+    fit = catalogdb.fit_star(table_of(stars[0], slice(1)), database=small, grid="small")
+    assert set(fit.used) == set(BANDS) and any("XP spectrum was left out" in note for note in fit.notes)
 
 
 def test_poor_spectra(small, stars):

@@ -90,12 +90,19 @@ class SpectralModels:
         centres = np.column_stack([np.bincount(cell, own) / counts for own in surface.T])
         centres = np.pad(centres, ((0, -len(centres) % WIDTH), (0, 0)), "edge")
         magnitudes, steps = self._surfaces(family).at(centres, np.tile(np.diag(_LANDMARK_STEPS), (len(centres), 1, 1)))
-        stars, projection = labelled_stars(*centres.T), self.calibration.projection
+        projection = self.calibration.projection
+        return magnitudes @ projection.T, (projection @ steps).mT, self._amounts(centres, family)
+
+    def scatter(self, labels: Labels, av: float) -> np.ndarray:
+        """(band,): how far real stars lie from one model, in magnitudes. Most of it is shared by the bands."""
+        [amounts] = self._amounts(np.column_stack([labels[name] for name in _SURFACE]), Family(_families(labels)[0]))
+        return np.sqrt(np.einsum("p,pbb->b", np.append(amounts, av**2), self.calibration.parts()))
+
+    def _amounts(self, surface: np.ndarray, family: Family) -> np.ndarray:
+        stars = labelled_stars(*surface.T)
         shares = kind_shares(stars) * (not family)
-        amounts = np.column_stack(
-            [shares, shares * ignorance(self.calibration, stars)[:, None], np.full(len(stars), bool(family))]
-        )
-        return magnitudes @ projection.T, (projection @ steps).mT, amounts
+        unknown = shares * ignorance(self.calibration, stars)[:, None]
+        return np.column_stack([shares, unknown, np.full(len(stars), bool(family))])
 
     def _light(
         self, labels: np.ndarray, slopes: np.ndarray, family: Family = Family.STARS
@@ -107,14 +114,27 @@ class SpectralModels:
         return magnitudes, changes
 
     def _companions(self, primaries: Labels, slopes: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The arguments of `_light`, for the stars that share these primaries' ages and metallicities."""
-        mini, feh, loga, smf = (primaries[name] for name in ("mini", "feh", "loga", "smf"))
-        by_mass, by_feh, by_age = (slopes[:, CELL_LABELS.index(name)] for name in ("mini", "feh", "age_gyr"))
-        by_mass = by_mass / mini[:, None]
-        by_mass[:, -1:] = self._ratio_steps(primaries, ratios)[:, None]  # a cell's last axis, if it has any
-        by_age = (by_age / 10 ** (loga[:, None] - 9)).clip(-2, 2)
-        points = np.column_stack([feh, np.log10(mini * smf), loga])
-        return self._dwarfs.at(points, np.stack([by_feh, by_mass / _LN_10, by_age / _LN_10], axis=1))
+        """The arguments of `_light`, for the stars that share these primaries' ages and metallicities.
+
+        Their slopes come from the neighbouring cells, as the grid's do. A companion that still contracts at a young
+        cell's centre has settled long before its end, so a derivative would be far too steep.
+        """
+        names = ("feh", "mini", "age_gyr")
+        mini, smf = primaries["mini"], primaries["smf"]
+        centres = np.column_stack([primaries["feh"], mini, 10 ** (primaries["loga"] - 9)])
+
+        def points(places: np.ndarray) -> np.ndarray:
+            feh, mass, age_gyr = places.T
+            return np.column_stack([feh, np.log10(mass.clip(1e-3) * smf), 9 + np.log10(age_gyr.clip(1e-3))])
+
+        by_ratio = np.zeros((len(smf), len(names), slopes.shape[-1]))
+        by_ratio[:, 1, -1:] = self._ratio_steps(primaries, ratios)[:, None] / _LN_10  # a cell's last axis, if any
+        own, changes = self._dwarfs.at(points(centres), by_ratio)
+        for axis in range(slopes.shape[-1] - 1):
+            step = slopes[:, [CELL_LABELS.index(name) for name in names], axis]
+            before, after = (self._dwarfs.values_at(points(centres + side * step)) for side in (-1, 1))
+            changes[..., axis] = limited(own - before, after - own)
+        return own, changes
 
     def _ratio_steps(self, primaries: Labels, ratios: np.ndarray) -> np.ndarray:
         """The change of ln(mass ratio) that brightens each cell as `cells.Layer` does, between its neighbours."""
@@ -123,7 +143,7 @@ class SpectralModels:
             points = np.column_stack(
                 [primaries["feh"], np.log10(primaries["mini"] * smf.clip(1e-3)), primaries["loga"]]
             )
-            logl = self._dwarfs.at(points, np.zeros((*points.shape, 0)))[0][:, -1]
+            logl = self._dwarfs.values_at(points)[:, -1]
             return np.log1p(10.0 ** (logl - primaries["logl"]) * (smf > 0))
 
         smf = primaries["smf"]
