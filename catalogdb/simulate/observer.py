@@ -28,7 +28,7 @@ class Observer:
         self,
         survey: SurveyModel,
         density_bin: int = 0,
-        kind: NoiseKind = "tests",
+        kind: NoiseKind | None = None,
         brighter_than: Mapping[str, float] | None = None,
     ) -> None:
         limits = brighter_than or {}
@@ -48,7 +48,7 @@ class Observer:
 
     def measure(self, models: np.ndarray, flux: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The fluxes of recovered stars."""
-        if self.kind == "tests" and isinstance(self.noise, NoiseWithTests):
+        if isinstance(self.noise, NoiseWithTests) and (self.kind == "tests" or (not self.kind and self.noise.has_many)):
             return self.noise.as_tested(flux, rng)
         if self.kind == "gaussian":
             return self.noise.gaussians(models, flux).sample(rng)

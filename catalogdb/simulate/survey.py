@@ -19,10 +19,10 @@ class Survey(BaseModel):
         21.0, ge=5, le=60, description="The AB magnitude of a 5σ source. A star needs four bands at 5σ to be listed."
     )
     brighter_than: dict[str, float] = Field({}, description="List only the stars observed above a magnitude, by band.")
-    noise: NoiseKind = Field(
-        "tests",
-        description="Resolved stars' errors: those of real artificial stars, if the noise model has kept them; its "
-        "mixture's; or the one Gaussian that a star's fit assumes, with no star lost.",
+    noise: NoiseKind | None = Field(
+        None,
+        description="Resolved stars' errors: those of real artificial stars, the default if each band recovered 500; "
+        "else their mixture's; or the one Gaussian that a star's fit assumes, with no star lost.",
     )
     error_mag: float = Field(0.005, ge=0, le=1, description="The error of bright stars, before the config's floors.")
     parallaxes: bool = Field(True, description="Measure parallaxes.")

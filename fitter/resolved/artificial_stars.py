@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from catalogdb.fitter.resolved.noise import BandCurve, Correlations, brightness
+from catalogdb.fitter.resolved.noise import BandCurve, Correlations, bias_and_scatter, brightness
 
 MIN_RECOVERED_PER_BIN = 10
 MIN_PER_CORRELATION = 50
@@ -102,7 +102,7 @@ def band_curve(injected: np.ndarray, measured: np.ndarray) -> BandCurve:
 
 def standard_residuals(tests: Tests, curves: list[BandCurve]) -> np.ndarray:
     """(measured - injected - bias) / scatter for each test and band; NaN where it was not recovered."""
-    bias, scatter = np.stack([c.bias_and_scatter(f) for c, f in zip(curves, tests.injected.T, strict=True)], axis=2)
+    bias, scatter = bias_and_scatter(curves, tests.injected)
     return (tests.measured - tests.injected - bias) / scatter
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from catalogdb.fitter.resolved.artificial_stars import Tests, standard_residuals
-from catalogdb.fitter.resolved.noise import BandCurve
+from catalogdb.fitter.resolved.noise import BandCurve, bias_and_scatter
 
-MIN_TOGETHER = 500  # recovered simultaneous tests; with fewer, a star's neighbours in all bands are too far from it
+MIN_TOGETHER, MIN_FOR_LOSSES = 50, 500  # recovered simultaneous tests
 
-_TESTS_PER_GROUP, _GROUPS = 200, (10, 300)
+# Alike stars share one test from each group. Were the groups few, their chance median would bias all of those stars.
+_TESTS_PER_GROUP, _GROUPS = 200, (150, 300)
 
 
 def _of_a_neighbour(
@@ -30,17 +31,15 @@ def borrow_errors(
 ) -> np.ndarray:
     """The measured fluxes of recovered stars. A residual is scaled from its test's flux to the star's by the curves.
 
-    A star lacks the bands that its test lacks. Where few tests are simultaneous, each band has a test of its own.
+    A star lacks the bands that its test lacks, if the tests are enough to say so at its magnitudes. If not, those bands
+    have tests of their own, as all do where hardly any tests are simultaneous.
     """
-    residuals = standard_residuals(tests, curves)
-    if (together := tests.is_simultaneous & tests.is_listed(n_needed)).sum() >= MIN_TOGETHER:
+    residuals, borrowed = standard_residuals(tests, curves), np.full(flux.shape, np.nan)
+    together = tests.is_simultaneous & tests.is_listed(n_needed)
+    if together.sum() >= MIN_TOGETHER:
         borrowed = _of_a_neighbour(tests.inputs[together], residuals[together], flux, rng)
-    else:
-        borrowed = np.column_stack(
-            [
-                _of_a_neighbour(tests.inputs[seen, band, None], residuals[seen, band], flux[:, [band]], rng)
-                for band, seen in enumerate(tests.recovered.T)
-            ]
-        )
-    bias, scatter = np.stack([curve.bias_and_scatter(f) for curve, f in zip(curves, flux.T, strict=True)], axis=2)
+    for band, seen in enumerate(tests.recovered.T if together.sum() < MIN_FOR_LOSSES else ()):
+        own = _of_a_neighbour(tests.inputs[seen, band, None], residuals[seen, band], flux[:, [band]], rng)
+        borrowed[:, band] = np.where(np.isnan(borrowed[:, band]), own, borrowed[:, band])
+    bias, scatter = bias_and_scatter(curves, flux)
     return flux + bias + scatter * borrowed

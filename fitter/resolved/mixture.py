@@ -2,7 +2,7 @@
 
 In each band, a component's mean and width are functions of that band's magnitude. Its share and its correlations are
 functions of the star's brightness in all bands. They are fitted by expectation and maximization, under a prior that
-they change slowly, and stay level beyond the tests.
+they change slowly, and stay level beyond the tests. Errors are in units of some smooth scale, which the caller chooses.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from catalogdb.fitter.resolved.artificial_stars import MIN_PER_CORRELATION
 from catalogdb.fitter.resolved.completeness import Depth
 from catalogdb.fitter.resolved.lines import Knots, Places
 
 MOST_COMPONENTS = 3
 
-_KNOT_STEP_MAG = 0.5
 _TYPICAL_CHANGE = 0.1  # between knots: of ln(width), of ln(share), and of a mean in units of its width
 _PRIOR_TESTS = 100  # a knot's correlations are drawn to those of all the tests, as by so many more of its own
 _NARROWEST = 0.3  # of the unit; a narrower component would fit the rounding of the magnitudes
@@ -84,7 +84,6 @@ def _pairs(component: Component, places: Places, bands: np.ndarray) -> np.ndarra
 @dataclass(frozen=True)
 class Mixture:
     depth: Depth
-    units: list[Unit]
     band_knots: list[Knots]
     knots: Knots  # along the depth's combined margin
     components: list[Component]
@@ -92,10 +91,10 @@ class Mixture:
 
     @classmethod
     def fit(
-        cls, depth: Depth, units: list[Unit], injected: np.ndarray, measured: np.ndarray, is_correlated: bool
+        cls, depth: Depth, injected: np.ndarray, residuals: np.ndarray, knot_step_mag: float, is_correlated: bool
     ) -> Self:
-        """From recovered tests, (test, band). A band that did not measure a test is NaN in `measured`."""
-        training = _Training(depth, units, injected, measured, is_correlated)
+        """From recovered tests, (test, band). A band that did not measure a test is NaN in `residuals`."""
+        training = _Training(depth, injected, residuals, knot_step_mag, is_correlated)
         best, best_score = training.fit(1)
         for n_components in range(2, MOST_COMPONENTS + 1):
             components, score = training.fit(n_components)
@@ -103,18 +102,17 @@ class Mixture:
             if score - best_score < max(_LEAST_GAIN, n_heights / 2 / len(injected)):
                 break
             best, best_score = components, score
-        return cls(depth, units, training.band_knots, training.knots, best, is_correlated)
+        return cls(depth, training.band_knots, training.knots, best, is_correlated)
 
     def at(self, flux: np.ndarray) -> list[Errors]:
         places = self.knots.find(self.depth.combined(flux))
         in_bands = [knots.find(_magnitude(f)) for knots, f in zip(self.band_knots, flux.T, strict=True)]
-        unit = np.array([unit.at(f) for unit, f in zip(self.units, flux.T, strict=True)])
         return [
             Errors(
                 share,
-                (unit * list(map(Places.read, in_bands, component.mean))).T,
-                (unit * np.exp(list(map(Places.read, in_bands, component.log_width)))).T,
-                _pairs(component, places, np.arange(len(unit))) if self.is_correlated else None,
+                np.transpose(list(map(Places.read, in_bands, component.mean))),
+                np.exp(list(map(Places.read, in_bands, component.log_width))).T,
+                _pairs(component, places, np.arange(len(in_bands))) if self.is_correlated else None,
             )
             for share, component in zip(_shares(self.components, places), self.components, strict=True)
         ]
@@ -129,19 +127,18 @@ def _climb(heights: np.ndarray, slope: np.ndarray, curvature: np.ndarray, change
 
 class _Training:
     def __init__(
-        self, depth: Depth, units: list[Unit], injected: np.ndarray, measured: np.ndarray, is_correlated: bool
+        self, depth: Depth, injected: np.ndarray, residuals: np.ndarray, knot_step_mag: float, is_correlated: bool
     ) -> None:
-        self.seen, self.is_correlated = np.isfinite(measured).T, is_correlated
+        self.seen, self.residuals = np.isfinite(residuals).T, np.nan_to_num(residuals.T.copy())
+        self.is_correlated = is_correlated
         brightness = depth.combined(injected)
-        self.knots = Knots.over(brightness, _KNOT_STEP_MAG)
+        self.knots = Knots.over(brightness, knot_step_mag)
         self.places = self.knots.find(brightness)
-        self.band_knots, self.in_bands, residuals = [], [], []
-        for unit, seen, flux, found in zip(units, self.seen, injected.T, measured.T, strict=True):
+        self.band_knots, self.in_bands = [], []
+        for seen, flux in zip(self.seen, injected.T, strict=True):
             flux = np.where(seen, flux, flux[seen][0])
-            self.band_knots.append(Knots.over(_magnitude(flux), _KNOT_STEP_MAG))
+            self.band_knots.append(Knots.over(_magnitude(flux), knot_step_mag))
             self.in_bands.append(self.band_knots[-1].find(_magnitude(flux)))
-            residuals.append(np.where(seen, found - flux, 0) / unit.at(flux))
-        self.residuals = np.array(residuals)
 
     def fit(self, n_components: int) -> tuple[list[Component], float]:
         """The components, and the mean of the tests' ln(likelihood), apart from a constant."""
@@ -208,8 +205,13 @@ class _Training:
         return Component(old.log_share + growth, means, log_widths, correlation)
 
     def _correlation(self, z: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """From the tests that every band saw, so that each matrix is positive definite."""
-        weighted, products = z * (weight * self.seen.all(axis=0)), np.empty((self.knots.count, len(z), len(z)))
+        """From the tests that every band saw, so that each matrix is positive definite.
+
+        If those are few, all tests count, with no error in the bands that they lack. That draws the matrix toward 1.
+        """
+        if (is_whole := self.seen.all(axis=0)).sum() >= MIN_PER_CORRELATION * len(z):
+            weight = weight * is_whole
+        weighted, products = z * weight, np.empty((self.knots.count, len(z), len(z)))
         for a, b in zip(*np.tril_indices(len(z)), strict=True):
             products[:, a, b] = products[:, b, a] = self.places.gather(weighted[a] * z[b])
         overall = products.sum(axis=0) + len(z) * np.eye(len(z))

@@ -107,6 +107,12 @@ class BandCurve:
         return np.interp(flux, np.append(self.flux[0] * 10**-0.4, self.flux), np.append(0, self.completeness))
 
 
+def bias_and_scatter(curves: list[BandCurve], flux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each (model, band)."""
+    bias, scatter = np.stack([curve.bias_and_scatter(f) for curve, f in zip(curves, flux.T, strict=True)], axis=2)
+    return bias, scatter
+
+
 def brightness(flux: np.ndarray) -> np.ndarray:
     """The mean magnitude of each row of fluxes, along which the correlations between bands are tabulated."""
     return -2.5 * np.log10(np.maximum(flux, _FAINTEST_FLUX)).mean(axis=1)
@@ -137,8 +143,7 @@ class NoiseCurves(Noise):
     n_needed: int
 
     def gaussians(self, models: np.ndarray, flux: np.ndarray) -> Gaussians:
-        curves = self.curves
-        bias, scatter = np.stack([curve.bias_and_scatter(f) for curve, f in zip(curves, flux.T, strict=True)], axis=2)
+        bias, scatter = bias_and_scatter(self.curves, flux)
         return self._calibrated(flux, bias, scatter, self.correlations.at(flux) if self.correlations else None)
 
     def completeness(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:

@@ -6,16 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from catalogdb.fitter.resolved.artificial_stars import MIN_PER_CORRELATION, Tests
+from catalogdb.fitter.resolved.artificial_stars import Tests
 from catalogdb.fitter.resolved.borrowed_errors import borrow_errors
 from catalogdb.fitter.resolved.completeness import Depth, JointCompleteness
 from catalogdb.fitter.resolved.gaussians import Gaussians
 from catalogdb.fitter.resolved.mixture import Mixture, Unit
-from catalogdb.fitter.resolved.noise import NoiseCurves
+from catalogdb.fitter.resolved.noise import NoiseCurves, bias_and_scatter
 
 MIN_SIMULTANEOUS = 100  # tests with every band's input, for a joint completeness
-MIN_FOR_MIXTURE = 500  # recovered tests in each band
+MIN_FOR_MIXTURE = 50  # recovered tests in each band
+MIN_FOR_TRENDS = 500  # with fewer, the mixture has one shape at every brightness, about the bands' own curves
 
+_KNOT_STEP_MAG, _ONE_STEP_MAG = 0.5, 100
 _MOST_TESTS = 150_000  # more would change a fit little, and slow it
 
 
@@ -40,7 +42,17 @@ class NoiseWithTests(NoiseCurves):
             mixture = self._mixture
         if mixture is None:
             return super().components(models, flux)
-        return [(e.share, self._calibrated(flux, e.bias, e.scatter, e.correlation)) for e in mixture.at(flux)]
+        bias, unit = self._scale(flux)
+        return [
+            (e.share, self._calibrated(flux, bias + unit * e.bias, unit * e.scatter, e.correlation))
+            for e in mixture.at(flux)
+        ]
+
+    def _scale(self, flux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The zero and the unit of the mixture's errors."""
+        if not self.has_many:
+            return bias_and_scatter(self.curves, flux)
+        return np.zeros(1), np.transpose([unit.at(f) for unit, f in zip(self._units, flux.T, strict=True)])
 
     def as_tested(self, flux: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One observation of each recovered star, with the errors of a test near it and those of the calibration."""
@@ -62,10 +74,24 @@ class NoiseWithTests(NoiseCurves):
         return JointCompleteness.fit(self.depth, tests.inputs, tests.is_listed(self.n_needed), loses_single_bands)
 
     @cached_property
+    def _listed(self) -> Tests:
+        return self.tests.take(_thinned(np.flatnonzero(self.tests.is_listed(self.n_needed))))
+
+    @cached_property
+    def has_many(self) -> bool:
+        """Fewer tests cannot show how the errors' shape changes with brightness."""
+        return bool(self._listed.recovered.sum(axis=0).min() >= MIN_FOR_TRENDS)
+
+    @cached_property
+    def _units(self) -> list[Unit]:
+        return [Unit.fit(c.flux[np.isfinite(c.scatter)], c.scatter[np.isfinite(c.scatter)]) for c in self.curves]
+
+    @cached_property
     def _mixture(self) -> Mixture | None:
-        tests = self.tests.take(_thinned(np.flatnonzero(self.tests.is_listed(self.n_needed))))
-        if tests.recovered.sum(axis=0).min() < MIN_FOR_MIXTURE:
+        if (tests := self._listed).recovered.sum(axis=0).min() < MIN_FOR_MIXTURE:
             return None
-        units = [Unit.fit(c.flux[np.isfinite(c.scatter)], c.scatter[np.isfinite(c.scatter)]) for c in self.curves]
-        is_correlated = len(units) > 1 and tests.recovered.all(axis=1).sum() >= MIN_PER_CORRELATION * len(units)
-        return Mixture.fit(self.depth, units, tests.inputs, tests.measured, bool(is_correlated))
+        bias, unit = self._scale(tests.inputs)
+        is_correlated = np.sum(tests.recovered.sum(axis=1) > 1) >= MIN_FOR_MIXTURE
+        residuals = (tests.measured - tests.inputs - bias) / unit
+        step = _KNOT_STEP_MAG if self.has_many else _ONE_STEP_MAG
+        return Mixture.fit(self.depth, tests.inputs, residuals, step, bool(is_correlated))

@@ -165,4 +165,5 @@ def test_brick_15s_few_tests_give_a_joint_completeness(shared):
         listed += [*held_out.is_listed(4)]
     assert np.mean(chance) == pytest.approx(np.mean(listed), abs=0.01)
     assert np.mean(np.subtract(chance, listed) ** 2) < 0.55 * np.var(listed)
-    assert len(components(noise_of(tests, 4), held_out.inputs)) == 1
+    shares = [share for share, _ in components(noise_of(tests, 4), held_out.inputs)]
+    assert len(shares) > 1 and np.ptp(shares, axis=1).max() < 0.01, "tails, but no trend with brightness"
