@@ -6,7 +6,7 @@ import numpy as np
 
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.population.forms import History, Single
-from catalogdb.fitter.population.lattice import layer_shares
+from catalogdb.fitter.population.lattice import curve_shares, layer_shares
 from catalogdb.fitter.population.shares import exact_shares, normal_shares
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.sources import dust_mixtures
@@ -18,7 +18,7 @@ def _by_star(grid: ResolvedGrid, draws: Draws, loga_edges: np.ndarray, history: 
     loga, feh = (tuple(np.unique(grid.stars[name]).tolist()) for name in ("loga", "feh"))
     form: History | Single
     if len(loga_edges):
-        form = History(tuple(loga_edges), feh)
+        form = History.of_bins(loga_edges, feh)
         by_bin = history["sfr"] * np.diff(form.edges_yr)
         mass = by_bin[..., None] * normal_shares(np.array(feh), history["feh"], draws["feh_sigma"][:, None])
     else:
@@ -34,10 +34,13 @@ def _by_screen(grid: ResolvedGrid, draws: Draws) -> np.ndarray:
     (av, av_node), (distances, distance_node) = (
         np.unique(grid.dust[name], return_inverse=True) for name in ("av", "distance")
     )
-    (kind, kind_shares, foreground), behind = dust_mixtures(grid), np.nan_to_num(draws["layer_share"])[:, None]
-    dust = np.mean((1 - behind) * exact_shares(av, draws["av_foreground"]), axis=0)[av_node] * (kind == foreground)
+    (kind, mixtures), behind = dust_mixtures(grid), np.nan_to_num(draws["layer_share"])[:, None]
+    dust = np.mean((1 - behind) * exact_shares(av, draws["av_foreground"]), axis=0)[av_node] * (
+        kind == mixtures.foreground
+    )
     if behind.any():
-        dust += np.mean(behind * layer_shares(av, dict(draws)), axis=0)[av_node] * kind_shares[kind]
+        by_mixture = (curve_shares(dict(draws)).mean(axis=0)[mixtures.curve] + 1e-9) * mixtures.share
+        dust += np.mean(behind * layer_shares(av, dict(draws)), axis=0)[av_node] * by_mixture[kind] / by_mixture.sum()
     return dust * exact_shares(distances, draws["distance"]).mean(axis=0)[distance_node]
 
 

@@ -23,6 +23,7 @@ _ALLOWED = {
     "feh": (-5, 1),
     "feh_sigma": (0.01, 1),
     "imf_slope": (-5, 0),
+    "binary_fraction": (0, 1),
 }
 
 
@@ -32,7 +33,7 @@ class PopulationSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     faintest_mag: dict[str, float] = Field(
-        {}, description="The window's faint limit in some bands. By default, from the noise and the catalog's depth."
+        {}, description="The window's faint limit by band. By default, from the noise and the catalog's depth."
     )
     brightest_mag: dict[str, float] = Field({}, description="Its bright limit. By default, `saturation_mag`.")
     loga_edges: tuple[float, ...] = Field(
@@ -57,12 +58,15 @@ class PopulationSettings(BaseModel):
     imf_slope: Span | None = Field(
         None, description="The slope of dN/dM above 0.5 solar masses. By default, fixed at the config's `imf_slope`."
     )
+    binary_fraction: Span | None = Field(
+        None, description="By default, free for a single population and the grid's own for a history."
+    )
 
     model_error_mag: float | None = Field(
         None,
         ge=0.002,
         le=0.3,
-        description="The models' own error in each band. By default, the likeliest of 0.005 to 0.08.",
+        description="The models' own error in each band. By default, the likeliest of 0.002 to 0.1.",
     )
     min_ess: int = Field(200, ge=20, le=5000, description="The effective number of draws at which sampling stops.")
     seed: int = Field(0, ge=0, description="Of the sampler's random numbers.")

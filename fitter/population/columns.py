@@ -13,7 +13,7 @@ from catalogdb.fitter.population.parameters import Values
 Backward = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _N_CHECKS = 16  # trials that choose the number of patterns, and have no part in making them
-_ALLOWED_MISFIT = 0.2
+_ALLOWED_MISFIT = 0.05
 _MOST_COLUMNS = 600
 
 

@@ -23,14 +23,16 @@ from catalogdb.fitter.population.model import Model, Stars
 from catalogdb.fitter.population.parameters import Ranges, Values
 from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem, Solution, held_at
 
-_FIRST_TABLE_ENTRIES, _FIRST_STARS = 20_000_000, (300, 3000)
-_GROWTH = 10  # in stars, from one round to the next
+_FIRST_TABLE_ENTRIES, _FEWEST_FIRST_STARS, _MOST_FIRST_STARS = 20_000_000, 300, 3000
+_FEW_STARS, _MANY_STARS = 1000, 10_000
+_COARSE, _FINE_BY_BANDS = 4, {1: 0.45, 2: 0.45, 3: 0.7}  # the size of the patches
+_GROWTH = 8  # in stars, from one round to the next
 _MOST_FIRST_ROUNDS, _MOST_FINAL_ROUNDS = 8, 4
 _N_SCOUTS, _N_CLIMBERS = 256, 3
 _N_TRIALS, _WIDENINGS = 192, (1, 1.5, 1, 2.5)  # patterns come from so many likely points, spread wider in turn
-_WANTED_SIGMAS, _NEEDED_SIGMAS = 4.5, 3  # the reach of a new range, and of one that still serves
+_WANTED_SIGMAS, _NEEDED_SIGMAS = 4.5, 2.5  # the reach of a new range, and of one that still serves
 _PROBE_ENTRIES, _PROBE_STARS = 10_000_000, (300, 1000)
-_N_JUDGED, _MOST_MISFIT = 32, 0.5
+_N_JUDGED, _MOST_MISFIT = 32, 1
 # The largest table that is sampled whole. A single population's lattice is small, and needs nearly as many patterns.
 _MOST_WHOLE_ENTRIES = {History: 1_000_000, Single: 200_000_000}
 
@@ -61,10 +63,10 @@ class _Fit:
     stars: Stars  # in random order
     rng: np.random.Generator
 
-    def few_stars(self, ranges: Ranges) -> Stars:
+    def few_stars(self, ranges: Ranges, most: int = _MOST_FIRST_STARS) -> Stars:
         """As many as a table with every node and class can have."""
         n_columns = np.prod(self.problem.form.within(ranges).shape) * len(Lattice.covering(ranges).nodes)
-        return self.stars.first(np.clip(_FIRST_TABLE_ENTRIES // n_columns, *_FIRST_STARS))
+        return self.stars.first(np.clip(_FIRST_TABLE_ENTRIES // n_columns, _FEWEST_FIRST_STARS, most))
 
     def first_round(self) -> _Round:
         """Climbs from the best of some scouts from the prior."""
@@ -99,6 +101,7 @@ class _Fit:
     def judged(self, likelihood: Likelihood, peak: Peak, likely: np.ndarray | None = None) -> _Round:
         """By some likely points, or else by the Gaussian around the peak."""
         model, priors, counts = likelihood.model, self.problem.ranges, peak.point[: likelihood.n_counts] ** 2
+        is_sampled = likely is not None
         likely = peak.draw(_N_TRIALS, 1, self.rng) if likely is None else self.rng.permutation(likely)[:_N_TRIALS]
         best, coordinates = Draws.at(model, peak.point[None]), likely[:, likelihood.n_counts :]
         values, centre = model.parameters.values(coordinates), coordinates.mean(axis=0)
@@ -112,7 +115,8 @@ class _Fit:
             trials=model.parameters.values(centre + (coordinates - centre) * np.resize(_WIDENINGS, (len(likely), 1))),
             count_shares=counts / counts.sum(),
         )
-        return _Round(likelihood, peak, zoom.serves(model, needed, wanted) and misfit < _MOST_MISFIT, guess)
+        serves = zoom.holds(model, needed) and (is_sampled or zoom.is_fine(model, wanted)) and misfit < _MOST_MISFIT
+        return _Round(likelihood, peak, serves, guess)
 
     def _mass_shares(self, model: Model, best: Draws) -> dict[int, float]:
         """Those with which each bin of source density would have its share of the stars."""
@@ -121,11 +125,11 @@ class _Fit:
         shares = {index: np.mean(self.stars.density_bin == index) / stars for index, stars in seen.items()}
         return {index: share / sum(shares.values()) for index, share in shares.items()}
 
-    def model_error(self, guess: _Guess) -> float:
+    def model_error(self, guess: _Guess, most_stars: int) -> float:
         """The most likely one near the guess's, with the distance, the foreground and the IMF held."""
         errors, held = self.problem.model_errors, held_at(guess.best)
         ranges = {**guess.ranges, **{name: held[name] for name in Lattice.covering(guess.ranges).ticks}}
-        stars = self.few_stars(ranges)
+        stars = self.few_stars(ranges, most_stars)
 
         @cache
         def height(index: int) -> float:
@@ -149,18 +153,33 @@ class _Fit:
         return sample(target, (points, found.peak.covariance), likelihood.n_counts, (watched, min_ess), self.rng)
 
 
+def _suited(problem: Problem, n_stars: int) -> Problem:
+    """With as much detail as the stars can show.
+
+    Many stars, or a cluster's, show the ripples between patches. Finer ones cost little in few bands, and much in many.
+    """
+    form, n_bands = problem.form, len(problem.survey.sky_sigma)
+    if not isinstance(form, History) or n_stars > _MANY_STARS:
+        return replace(problem, coarseness=_FINE_BY_BANDS.get(n_bands, 1))
+    coarseness = _COARSE if n_stars < _FEW_STARS and n_bands not in _FINE_BY_BANDS else 1
+    return replace(problem, form=History.of_bins(form.bin_edges, form.feh), coarseness=coarseness)
+
+
 def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.Generator) -> Solution:
-    fit = _Fit(problem, stars.take(rng.permutation(stars.size)), rng)
+    problem = _suited(problem, stars.size)
+    fit = _Fit(replace(problem, coarseness=max(problem.coarseness, 1)), stars.take(rng.permutation(stars.size)), rng)
     guess = fit.first_round().guess
-    guess = replace(guess, model_error=fit.model_error(guess))
+    guess = replace(guess, model_error=fit.model_error(guess, _MOST_FIRST_STARS))
     for _ in range(_MOST_FIRST_ROUNDS):
         found = fit.round(guess, some := fit.few_stars(guess.ranges), is_whole=True)
         guess = found.guess
         if found.has_served:
             break
-    guess = replace(guess, model_error=fit.model_error(guess))
-    while 2 * _GROWTH * some.size < stars.size:
-        guess = fit.round(guess, some := fit.stars.first(_GROWTH * some.size)).guess
+    for shrinking in (_GROWTH**2, _GROWTH):
+        if stars.size // shrinking > 2 * some.size:
+            guess = fit.round(guess, fit.stars.first(stars.size // shrinking)).guess
+    fit = replace(fit, problem=problem)
+    guess = replace(guess, model_error=fit.model_error(guess, stars.size))
 
     if not (found := fit.round(guess, fit.stars)).has_served:
         found = fit.round(found.guess, fit.stars)
@@ -169,6 +188,8 @@ def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.
         if (sampled := fit.judged(likelihood, peak, chains.points)).has_served or not remaining:
             break
         ranges = zoom.hull(sampled.guess.ranges, likelihood.model.parameters.ranges)
-        found = fit.round(replace(sampled.guess, ranges=ranges), fit.stars)
+        # Chains that have not spread would give too few patterns, and the next climb would leave them behind.
+        trials = {name: np.ravel([new, found.guess.trials[name]], "F") for name, new in sampled.guess.trials.items()}
+        found = fit.round(replace(sampled.guess, ranges=ranges, trials=trials), fit.stars)
     best = likelihood.log_likelihood(peak.point[None])[0] - stars.size * (np.log(stars.size) - 1)
-    return Solution(Draws.at(likelihood.model, chains.points), chains.ess, sampled.has_served, best)
+    return Solution(problem.form, Draws.at(likelihood.model, chains.points), chains.ess, sampled.has_served, best)

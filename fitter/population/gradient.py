@@ -44,9 +44,7 @@ def posterior_and_gradient(
     likelihood: Likelihood, apply: Mapper
 ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
     model = likelihood.model
-    of_form = [
-        index for index, name in enumerate(model.parameters.free) if name.startswith(("loga", "feh", "other_feh"))
-    ]
+    of_form = [index for index, name in enumerate(model.parameters.free) if name.startswith(("loga", "feh"))]
     of_lattice = [index for index in range(len(model.parameters.free)) if index not in of_form]
     starts = range(0, len(likelihood.table), max(_ENTRIES_AT_ONCE // likelihood.table[0].size, _FEWEST_ROWS_AT_ONCE))
     pieces = [starts[first : first + _PIECES_FOR_A_THREAD] for first in range(0, len(starts), _PIECES_FOR_A_THREAD)]

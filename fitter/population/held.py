@@ -67,4 +67,4 @@ class DustModel:
         per_star = np.mean(1 / np.maximum(model.lattice.shares(values) @ seen.T, 1e-300), axis=1)
         mass = (counts * (1 - self.contaminant_share) * per_star)[:, None] * self.mass.sum(axis=1)
         draws = replace(self.whole, values=values, mass=mass, n_contaminants=counts * self.contaminant_share)
-        return Solution(draws, len(np.unique(samples[:, 0])), True, log_likelihood(samples).max())
+        return Solution(model.form, draws, len(np.unique(samples[:, 0])), True, log_likelihood(samples).max())

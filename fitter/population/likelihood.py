@@ -5,8 +5,8 @@ With n_a stars expected from block a, and n_b contaminants,
     ln L = Σ_i ln(Σ_a n_a F_ia + n_b) − Σ_a n_a − n_b
 
 F_ia is the density of the block's stars at star i, over the contaminants'. It is a sum over nodes and classes, whose
-shares of the block follow from the parameters. There can be 10⁵ of those, but all the shares that a posterior allows are
-sums of a few patterns. So a large table has a column for each pattern. A trial costs one product with it.
+shares of the block follow from the parameters. There can be 10⁵ of those, but those that a posterior allows are
+sums of a few patterns. So a large table has a column for each. A trial costs one product with the table.
 """
 
 from dataclasses import dataclass
@@ -31,12 +31,12 @@ class Likelihood:
 
     @classmethod
     def of(cls, model: Model, stars: Stars, columns: Columns, apply: Mapper) -> "Likelihood":
-        stars, n_alike = stars.merged(model.survey.sky_sigma, model.model_error)
+        stars, n_alike = stars.merged(model.survey.sky_sigma)
 
         def tabulate(rows: np.ndarray) -> np.ndarray:
             return columns.rows(model.sums(stars.take(rows)))
 
-        order = np.argsort(np.nansum(stars.photometry.flux, axis=1))  # alike stars find their leaves in the cache
+        order = model.survey.alike_together(np.nan_to_num(stars.photometry.flux), 1)
         pieces = np.array_split(order, min(max(len(order) * model.seen.size // _SUMS_AT_ONCE, 4), len(order)))
         return cls(model, columns, np.ascontiguousarray(np.concatenate(list(apply(tabulate, pieces)))), n_alike[order])
 

@@ -17,7 +17,8 @@ from catalogdb.fitter.resolved.fit import Photometry
 
 Mapper = Callable[[Callable, Iterable], Iterator]  # like `map`, perhaps on several threads
 
-_STAR_STEP_SIGMAS = 0.5  # stars so close are fitted as one, which narrows their scatter by 1%
+_STAR_STEP_SIGMAS = 0.6  # stars so close are fitted as one, which narrows their scatter by 1.5%
+_LEAST_SCATTER = 0.02  # of a bright flux: the lattice blurs the models by more
 
 
 def single(numbers: np.ndarray) -> np.ndarray:
@@ -42,10 +43,10 @@ class Stars(NamedTuple):
     def take(self, rows: np.ndarray) -> "Stars":
         return Stars(self.photometry.take(rows), self.density_bin[rows], self.log_contaminant_density[rows])
 
-    def merged(self, sky_sigma: np.ndarray, model_error: float) -> tuple["Stars", np.ndarray]:
+    def merged(self, sky_sigma: np.ndarray) -> tuple["Stars", np.ndarray]:
         """One for each group that the noise cannot tell apart, and the groups' sizes. Two bands make few groups."""
         flux = self.photometry.flux.astype(float)
-        steps = in_steps(flux, sky_sigma, 2 * model_error) / _STAR_STEP_SIGMAS
+        steps = in_steps(flux, sky_sigma, _LEAST_SCATTER) / _STAR_STEP_SIGMAS
         groups = Groups.of([self.density_bin, *np.nan_to_num(steps, nan=-1e9).T], np.ones(len(flux)))
         photometry = Photometry.of(groups.means(flux.T))
         return Stars(
@@ -63,19 +64,6 @@ class Model:
     placed: dict[int, list[Placed]]
     mass_shares: dict[int, float]  # of those bins
     model_error: float
-
-    @classmethod
-    def of(
-        cls, survey: Survey, form: Form, parameters: Parameters, errors: tuple[dict[int, float], float], apply: Mapper
-    ) -> "Model":
-        bins, model_error = errors
-        lattice, form = Lattice.covering(parameters.ranges), form.within(parameters.ranges)
-        sights = {
-            index: [Sight(form, node, lattice.coarseness, model_error, index) for node in lattice.nodes]
-            for index in bins
-        }
-        placed = {index: list(apply(survey.placed, sights[index])) for index in bins}
-        return cls(survey, parameters, form, lattice, sights, placed, bins, model_error)
 
     def seen_in(self, density_bin: int) -> np.ndarray:
         """(block, node, class): the stars in the window for each solar mass formed."""

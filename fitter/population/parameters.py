@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 Values = dict[str, np.ndarray]  # each (trial,)
 Ranges = Mapping[str, tuple[float, float]]  # a range of no width fixes its parameter
 
-_LOGARITHMIC = ("av_layer", "feh_shape")
+_LOGARITHMIC = ("av_layer",)
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,21 @@ import numpy as np
 
 from catalogdb.fitter.population.forms import Members
 from catalogdb.fitter.population.grouping import Groups, in_steps
+from catalogdb.fitter.population.lattice import Node
 from catalogdb.fitter.population.sources import Sources
 from catalogdb.fitter.resolved.gaussians import Gaussians
 
 REFERENCE_SLOPE, _BREAK_MASS = -2.3, 0.5
-_SKY_SIGMAS = 1.5  # across the finest faint patch
-_FINEST_FRACTION = 0.15  # of a bright flux, across the finest patch
-_BINARIES_SHOW = 20  # times the sky's noise: from there up, binaries stand apart from single stars
+_SKY_SIGMAS = 2.5  # across the finest faint patch
+_FINEST_FRACTION = 0.18  # of a bright flux, across the finest patch
+_BINARIES_SHOW = 40  # times the sky's noise: from there up, binaries stand apart from single stars
 
 
 @dataclass(frozen=True)
 class Resolution:
     """The size of the patches, and the fluxes at 10 pc below which they are of no interest."""
 
-    coarseness: float  # from 1 up
+    coarseness: float
     sky_sigma: np.ndarray  # (band,) as at 10 pc
     least_flux: np.ndarray
 
@@ -73,14 +74,14 @@ def log_mass_over_break(mass: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(mass / _BREAK_MASS, 1))
 
 
-def merge(sources: Sources, members: Members, av: float, av_width: float, resolution: Resolution) -> Patches:
-    """The patches behind one A_V. Within the layer, which has a width, that is of every kind of dust."""
-    front = slice(sources.foreground_mixture, sources.foreground_mixture + 1)
-    log_flux, slope = sources.reddened(av, slice(None) if av_width else front, members.star)
-    weight = sources.per_solar_mass(REFERENCE_SLOPE)[members.star] * members.share
-    weight = weight * (sources.mixture_shares[:, None] if av_width else np.ones((1, 1)))
+def merge(sources: Sources, members: Members, node: Node, resolution: Resolution) -> Patches:
+    """The patches behind one node's dust, with its binaries."""
+    mixtures, shares = sources.mixtures.of(node.curve)
+    log_flux, slope = sources.reddened(node.av, mixtures, members.star)
+    per_solar_mass = sources.per_solar_mass(REFERENCE_SLOPE) * sources.with_binaries(node.binary_fraction)
+    weight = shares[:, None] * per_solar_mass[members.star] * members.share
     mixture, member = np.nonzero((np.exp(log_flux) > resolution.least_flux).all(axis=2) & (weight > 0))
-    star, dimming = members.star[member], slope[mixture, member] * (av_width / np.sqrt(12))
+    star, dimming = members.star[member], slope[mixture, member] * (node.av_width / np.sqrt(12))
     rows, columns = np.tril_indices(dimming.shape[1])
     models = Patches(
         stellar_class=members.stellar_class[member],

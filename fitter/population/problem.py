@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from catalogdb.fitter.population.forms import Form
+from catalogdb.fitter.population.lattice import Lattice
 from catalogdb.fitter.population.model import Mapper, Model
 from catalogdb.fitter.population.parameters import Parameters, Ranges, Values
-from catalogdb.fitter.population.survey import Survey
+from catalogdb.fitter.population.survey import Sight, Survey
 
 
 class NothingVisible(Exception):
@@ -21,10 +22,18 @@ class Problem:
     ranges: Ranges  # of the priors
     model_errors: tuple[float, ...]  # to choose among, ascending, as fractions of the flux
     apply: Mapper
+    coarseness: float = 1  # of the patches, on the finest lattice
 
     def model(self, ranges: Ranges, mass_shares: dict[int, float], model_error: float) -> Model:
         """`mass_shares` has the bins of source density to include."""
-        return Model.of(self.survey, self.form, Parameters(ranges), (mass_shares, model_error), self.apply)
+        lattice, form = Lattice.covering(ranges), self.form.within(ranges)
+        coarseness = max(lattice.coarseness, self.coarseness)
+        sights = {
+            index: [Sight(form, node, coarseness, model_error, index) for node in lattice.nodes]
+            for index in mass_shares
+        }
+        placed = {index: list(self.apply(self.survey.placed, sights[index])) for index in mass_shares}
+        return Model(self.survey, Parameters(ranges), form, lattice, sights, placed, mass_shares, model_error)
 
 
 def held_at(values: Values) -> Ranges:
@@ -54,6 +63,7 @@ class Draws:
 
 @dataclass(frozen=True)
 class Solution:
+    form: Form
     draws: Draws
     ess: float
     is_settled: bool  # whether the last round's lattice and columns served its draws

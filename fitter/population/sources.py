@@ -16,15 +16,30 @@ _LONGEST_STEP = 1.5  # in ln flux; a longer one is a jump, or is in a band that 
 
 
 @dataclass(frozen=True, eq=False)
+class Mixtures:
+    """A grid's kinds of dust."""
+
+    curve: np.ndarray  # (mixture,) its group of curves
+    share: np.ndarray  # of its group, by the grid's prior
+    foreground: int  # the one most like the Milky Way's
+
+    def of(self, curve: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """A group's mixtures and their shares, or with None the foreground's."""
+        if curve is None:
+            return np.array([self.foreground]), np.ones(1)
+        return np.flatnonzero(self.curve == curve), self.share[self.curve == curve]
+
+
+@dataclass(frozen=True, eq=False)
 class Sources:
     labels: Mapping[str, np.ndarray]  # (star,) for loga, feh, q, mini, logl and logt
     av: np.ndarray
     log_flux: np.ndarray  # (mixture, A_V, star, band) at 10 pc; NaN where the grid has no such model
-    mixture_shares: np.ndarray  # the prior of each kind of dust
-    foreground_mixture: int  # the kind most like the Milky Way's
+    mixtures: Mixtures
     per_solar_mass: Callable[[float], np.ndarray]  # (star,), for a slope of the IMF
+    with_binaries: Callable[[float], np.ndarray]  # (star,) the factor in that, for another binary fraction
 
-    def reddened(self, av: float, mixtures: slice, stars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def reddened(self, av: float, mixtures: np.ndarray, stars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """ln flux and its slope in A_V, (mixture, star, band). It is linear between the grid's values, and beyond."""
         if len(self.av) == 1:
             return (log_flux := self.log_flux[mixtures, 0][:, stars]), np.zeros_like(log_flux)
@@ -39,7 +54,7 @@ class Sources:
 
         Real stars lie between a grid's isochrones, and between its masses, often by many times their errors.
         """
-        labels, log_flux = self.labels, self.log_flux[self.foreground_mixture, 0]
+        labels, log_flux = self.labels, self.log_flux[self.mixtures.foreground, 0]
         place = np.stack([COLOUR_K / 10 ** labels["logt"], 2.5 * labels["logl"] / 1.5], axis=1)
         sequence = np.stack([np.unique(labels[name], return_inverse=True)[1] for name in ("loga", "feh", "q")], axis=1)
         following = _next_in_sequence(sequence, labels["mini"], place)

@@ -19,7 +19,7 @@ from catalogdb.fitter.resolved.noise import Noise
 from catalogdb.fitter.resolved.ordering import box_order
 from catalogdb.fitter.resolved.tree import LEAF_SIZE, Tree, Weights, pack_leaves, pad, stack_boxes, sum_weights
 
-_KEPT_BYTES = 1_000_000_000
+_KEPT_BYTES = 1_500_000_000
 _LEAST_CHANCE = 1e-5  # of being seen. Patches with less are left out
 _TAIL_COARSENESS = 3  # the noise's tails are broad, so their patches can be
 _BOX_FRACTION = 0.04  # of a bright flux: the step that counts as one standard deviation when patches are put in boxes
@@ -80,6 +80,9 @@ class Survey:
     nearest_modulus: float
     _memory: _Memory = field(default_factory=_Memory)
 
+    def of(self, sources: Sources) -> "Survey":
+        return replace(self, sources=sources, _memory=_Memory())
+
     @property
     def _least_flux(self) -> np.ndarray:
         """Below it, neither noise nor a blend is likely to lift a star into the window."""
@@ -93,11 +96,11 @@ class Survey:
             at_10_pc, labels = 10 ** (0.4 * self.nearest_modulus), self.sources.labels
             resolution = Resolution(sight.coarseness, self.sky_sigma * at_10_pc, self._least_flux * at_10_pc)
             members = sight.form.members(labels["loga"], labels["feh"])
-            core = merge(self.sources, members, sight.node.av, sight.node.av_width, resolution)
+            core = merge(self.sources, members, sight.node, resolution)
             tails = core.merged(replace(resolution, coarseness=_TAIL_COARSENESS * sight.coarseness**0.5))
             return (core, tails), 3 * core.spread.nbytes
 
-        return self._memory.get((sight.form, sight.node.av, sight.node.av_width, sight.coarseness), make)
+        return self._memory.get((sight.form, sight.node._replace(modulus=0, imf_slope=0), sight.coarseness), make)
 
     def _slope_factor(self, slope: float, log_mass: np.ndarray) -> np.ndarray:
         """Another slope tilts the weights, and changes the mass that goes with them."""
@@ -135,12 +138,15 @@ class Survey:
 
         return self._memory.get(sight, make)
 
+    def alike_together(self, flux: np.ndarray, run: int) -> np.ndarray:
+        """An order of some fluxes in which each aligned run is a compact box."""
+        return box_order(in_steps(flux, self.sky_sigma, _BOX_FRACTION).astype(np.float32, order="C"), run)
+
     def _tree(self, parts: Sequence[Visible]) -> tuple[Tree, Weights]:
         """Each component of the noise has leaves of its own, which keeps the narrow ones' boxes narrow."""
         leaves, classes, log_weights = [], [], []
         for part in parts:
-            features = in_steps(part.gaussians.mean, self.sky_sigma, _BOX_FRACTION).astype(np.float32, order="C")
-            order = box_order(features, LEAF_SIZE)
+            order = self.alike_together(part.gaussians.mean, LEAF_SIZE)
             gaussians = take(part.gaussians, slots := pad(order, LEAF_SIZE))
             leaves.append(pack_leaves(gaussians))
             classes.append(part.stellar_class[slots].astype(np.uint32))

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 from catalogdb.fitter.resolved.gaussians import Gaussians
 
 _SURE_SIGMAS = 4.5
-_N_PATHS = 8
+_N_PATHS = 12
 _HISTOGRAM_BINS, _SMOOTHING, _FLAT_SHARE = 200, 0.4, 0.3  # the smoothing is in ln flux
 
 

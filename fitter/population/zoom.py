@@ -3,7 +3,7 @@
 import numpy as np
 
 from catalogdb.fitter.population.forms import Single
-from catalogdb.fitter.population.lattice import FINEST_STEPS, Lattice
+from catalogdb.fitter.population.lattice import Lattice
 from catalogdb.fitter.population.model import Model
 from catalogdb.fitter.population.parameters import Ranges, Values
 
@@ -23,16 +23,21 @@ def reach(priors: Ranges, model: Model, likely: Values, n_sigmas: float) -> Rang
         (low, high), (lowest, highest) = model.parameters.ranges[name], priors[name]
         centre, margin = np.median(likely[name]), 0.1 * (high - low)
         is_held = lowest < low > centre - margin or highest > high < centre + margin
-        half = max(n_sigmas * max(likely[name].std(), least[name]), (high - low) / 2 * is_held)
+        half = max(
+            n_sigmas * max(np.ptp(np.quantile(likely[name], [0.07, 0.93])) / 3, least[name]), (high - low) / 2 * is_held
+        )
         ranges[name] = max(centre - half, lowest), min(centre + half, highest)
     return ranges
 
 
-def serves(model: Model, needed: Ranges, wanted: Ranges) -> bool:
-    """Whether a model's ranges hold the needed ones, on a lattice as fine as the wanted ones would have."""
-    have, finer = model.parameters.ranges, Lattice.covering(wanted).ticks
-    holds = all(have[name][0] <= low and high <= have[name][1] for name, (low, high) in needed.items())
-    return holds and all(model.lattice.ticks[name].step <= finer[name].step for name in FINEST_STEPS)
+def holds(model: Model, needed: Ranges) -> bool:
+    have = model.parameters.ranges
+    return all(have[name][0] <= low and high <= have[name][1] for name, (low, high) in needed.items())
+
+
+def is_fine(model: Model, wanted: Ranges) -> bool:
+    """Whether a model's lattice is as fine as these ranges would have."""
+    return all(model.lattice.ticks[name].step <= ticks.step for name, ticks in Lattice.covering(wanted).ticks.items())
 
 
 def widened(ranges: Ranges, priors: Ranges) -> Ranges:

@@ -26,7 +26,7 @@ BEAST = "beast 2.1.0"
 PHAT = SHARED / "data/phat"
 F475W = HST_BANDS[2]
 UNTRIMMED = {"min_complete_bands": 0}  # so that every model of a grid counts
-# Lines that replace those of the PHAT recipe, which has 5.4 million models.
+# Lines that replace those of the PHAT recipe, which has 5.6 million models.
 RECIPES = {
     "0.2M": {"rv": "[3, 4]", "f_a": "1", "step_mag": "0.5"},
     "1M": {"rv": "[2.5, 3, 4]", "f_a": "[0.5, 1]", "step_mag": "0.25"},
@@ -46,7 +46,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     )
     db = catalogdb.init(scratch / "db")
     db.noise.build(PHAT / "fake_stars_b15_27_all.hd5", "diagonal", bands=HST_BANDS, hst_calibration=True)
-    yield _build(db, main, scratch)
+    yield build_grid(db, main, scratch)
     settings = {"grid": main, "noise_model": "diagonal", **UNTRIMMED}
     db.noise.build(_simultaneous_tests(db, settings, scratch), "full", bands=HST_BANDS, full_covariance=True)
     db.ingest(_many_like_brick_15(db, n_stars), "brick15")
@@ -59,13 +59,13 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
         yield from _time_fits(db, [settings], [release], n_stars, peer)
     for grid in others or (main,):
         if grid != main:
-            yield _build(db, grid, scratch)
+            yield build_grid(db, grid, scratch)
         configs = [settings | {"grid": grid, "noise_model": noise} for noise in ("diagonal", "full")]
         yield from (_first_fit(db, config) for config in configs if config != settings)
         yield from _time_fits(db, configs, ["faint", "bright"], n_stars // (100 if grid == "50M" else 5))
 
 
-def _build(db: Database, grid: str, scratch: Path) -> Timing:
+def build_grid(db: Database, grid: str, scratch: Path) -> Timing:
     recipe = PHAT_RECIPE.read_text()
     for key, value in RECIPES[grid].items():
         recipe = re.sub(f"^{key} = .*$", f"{key} = {value}", recipe, flags=re.MULTILINE)

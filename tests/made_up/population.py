@@ -28,7 +28,7 @@ class QuickFitter:
         rng, edges = np.random.default_rng(seed), LOGA_EDGES[:0] if self.single else LOGA_EDGES
         draws = {name: rng.uniform(0.5, 1, N_DRAWS) for name in QUANTITIES}
         draws["av"] = stars["source_id"].to_numpy().mean() + np.linspace(-1, 1, N_DRAWS)
-        draws["mass_formed"], draws["feh_shape"] = np.full(N_DRAWS, len(stars), float), np.full(N_DRAWS, np.nan)
+        draws["mass_formed"], draws["feh_early"] = np.full(N_DRAWS, len(stars), float), np.full(N_DRAWS, np.nan)
         mass = len(stars) * rng.dirichlet([20, 30, 50], N_DRAWS)[:, : len(edges[1:])]
         cumulative = mass[:, ::-1].cumsum(axis=1)[:, ::-1] / len(stars)
         history = {"sfr": mass / np.diff(10**edges), "cumulative": cumulative, "feh": -cumulative[:, ::-1]}

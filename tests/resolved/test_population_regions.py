@@ -81,7 +81,7 @@ def test_a_whole_fit_fills_the_views(db, tmp_path):
     assert run("population", "show", db.store.root, "m31") == report
     assert run("population", "list", db.store.root).splitlines() == report.splitlines()[:1]
     (row,) = rows(db, "FROM populations")
-    assert (row["name"], row["label"], row["status"], row["feh_shape_p50"]) == ("m31", None, "ok", None)
+    assert (row["name"], row["label"], row["status"], row["feh_early_p50"]) == ("m31", None, "ok", None)
     percentiles = [row[f"av_{each}"] for each in ("p025", "p16", "p50", "p84", "p975")]
     assert percentiles == pytest.approx([49.05, 49.32, 50, 50.68, 50.95])
     stored = db.populations.open("m31")

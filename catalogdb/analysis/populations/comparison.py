@@ -10,10 +10,8 @@ import pyarrow.compute as pc
 
 from catalogdb.analysis.groups.grouping import Grouping
 from catalogdb.analysis.groups.stars import group_stars
-from catalogdb.analysis.populations.limits import window_of
 from catalogdb.analysis.populations.reopen import request_of, stars_of
 from catalogdb.analysis.populations.stored import StoredPopulation
-from catalogdb.models.population import SurveyModel
 from catalogdb.models.population_draws import by_label, read_view
 
 DRAWN_PER_STAR = 30  # so that the model's own noise adds 2% to a bin's Poisson error
@@ -42,8 +40,7 @@ def compare(stored: StoredPopulation, label: str | None) -> Comparison:
     n_stars = sum(fit.n_stars for fit in fits.values())
     per_star = np.clip(DRAWN_PER_STAR * n_stars, FEWEST_DRAWN, MOST_DRAWN) / n_stars
     parts = [fitter.expected_stars(fit, in_order[key], int(per_star * fit.n_stars) + 1) for key, fit in fits.items()]
-    model = SurveyModel(selection.store, request.settings, selection.release.bands)
-    flux = model.fluxes(pa.concat_tables(in_order[key] for key in fits))[0]
-    observed = flux[window_of(model.bands, fitter.options.faintest_mag, fitter.options.brightest_mag).holds(flux)]
+    flux = fitter.model.fluxes(pa.concat_tables(in_order[key] for key in fits))[0]
+    observed = flux[fitter.analyses(flux)]
     weights = np.concatenate([np.full(len(drawn), weight) for drawn, weight in parts])
-    return Comparison(model.bands, observed, np.concatenate([drawn for drawn, _ in parts]), weights, len(fits))
+    return Comparison(fitter.bands, observed, np.concatenate([drawn for drawn, _ in parts]), weights, len(fits))

@@ -7,6 +7,8 @@ import numpy as np
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.population.window import Window
 from catalogdb.fitter.resolved.noise import BandCurve, NoiseCurves
+from catalogdb.models.population import SurveyModel
+from catalogdb.settings.population import PopulationSettings
 
 # Nearer the limit, which stars are found depends on their noise, and artificial stars seldom get every cut that the
 # catalog got. Without them, the window must end where any catalog is complete.
@@ -25,7 +27,7 @@ def _trusted_flux(curve: BandCurve, least_signal: float) -> float:
     return flux[np.argmax(is_complete & (signal >= min(least_signal, signal.max() / 2)))]
 
 
-def default_faint_limits(flux: np.ndarray, noises: Sequence[NoiseCurves], has_tests: bool) -> dict[int, float]:
+def _default_faint_limits(flux: np.ndarray, noises: Sequence[NoiseCurves], has_tests: bool) -> dict[int, float]:
     """Magnitudes by band. The two bands that measure most stars well select them. The others guard against cuts."""
     signal = _LEAST_SIGNAL_WITH_TESTS if has_tests else _LEAST_SIGNAL_WITHOUT
     trusted = np.median([[_trusted_flux(curve, signal) for curve in noise.curves] for noise in noises], axis=0)
@@ -39,6 +41,16 @@ def default_faint_limits(flux: np.ndarray, noises: Sequence[NoiseCurves], has_te
         elif edge > trusted[band] / 4:
             limits[band] = edge
     return {band: float(np.floor(-250 * np.log10(least)) / 100) for band, least in limits.items()}
+
+
+def with_window(
+    options: PopulationSettings, model: SurveyModel, flux: np.ndarray, noises: Sequence[NoiseCurves]
+) -> PopulationSettings:
+    """With the defaults for both ends filled in. A limit that is given replaces only its own band's."""
+    defaults = _default_faint_limits(flux, noises, has_tests=model.noise_model is not None)
+    saturation = {band: mag for band, mag in model.settings.saturation_mag.items() if band in model.bands}
+    faintest = {model.bands[band]: mag for band, mag in defaults.items()} | options.faintest_mag
+    return options.model_copy(update={"faintest_mag": faintest, "brightest_mag": saturation | options.brightest_mag})
 
 
 def window_of(bands: Sequence[str], faintest_mag: Mapping[str, float], brightest_mag: Mapping[str, float]) -> Window:

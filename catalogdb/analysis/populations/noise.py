@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from catalogdb.errors import CatalogError
 from catalogdb.fitter.resolved.noise import BandCurve, NoiseCurves
 from catalogdb.models.population import SurveyModel
 
@@ -27,13 +28,13 @@ def _from_curves(curves: list[BandCurve], n_needed: int) -> NoiseCurves:
     return NoiseCurves(curves, None, np.zeros((len(curves), len(curves))), n_needed)
 
 
-def noise_of_catalog(flux: np.ndarray, error: np.ndarray) -> NoiseCurves:
+def _of_catalog(flux: np.ndarray, error: np.ndarray) -> NoiseCurves:
     """The stars' typical errors. Without artificial stars, the catalog is taken to be complete within the window."""
     curves = [_curve(f, np.zeros(len(f)), e, np.ones(len(f))) for f, e in zip(flux.T, error.T, strict=True)]
     return _from_curves(curves, 1)
 
 
-def noise_of_model(model: SurveyModel, density_bin: int) -> NoiseCurves:
+def _of_model(model: SurveyModel, density_bin: int) -> NoiseCurves:
     """An imported noise model, with its row for each of the grid's models, is reduced to a curve for each band."""
     noise = model.noise(density_bin)
     if isinstance(noise, NoiseCurves):
@@ -43,3 +44,17 @@ def noise_of_model(model: SurveyModel, density_bin: int) -> NoiseCurves:
     gaussians, completeness = noise.gaussians(rows, flux), noise.completeness(rows, flux)
     columns = zip(flux.T, (gaussians.mean - flux).T, gaussians.sigma.T, completeness.T, strict=True)
     return _from_curves([_curve(*band) for band in columns], noise.n_needed)
+
+
+def noises_of(model: SurveyModel, flux: np.ndarray, error: np.ndarray) -> list[NoiseCurves]:
+    """One for each bin of source density."""
+    if model.noise_model:
+        return [_of_model(model, index) for index in range(len(model.density_edges) + 1)]
+    if bare := np.array(model.bands)[(flux > 0).any(axis=0) & ~(error > 0).any(axis=0)].tolist():
+        raise CatalogError(f"These stars have no errors in {', '.join(bare)}. Name a `noise_model` in the config.")
+    return [_of_catalog(flux, error)]
+
+
+def sky_sigma(noises: list[NoiseCurves]) -> np.ndarray:
+    """The error of the faintest stars in each band, where they are least crowded."""
+    return np.min([[curve.bias_and_scatter(np.zeros(1))[1][0] for curve in noise.curves] for noise in noises], axis=0)

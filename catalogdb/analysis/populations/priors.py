@@ -3,13 +3,13 @@
 import numpy as np
 
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.population.forms import History, Single, age_cells, default_age_edges
+from catalogdb.fitter.population.forms import FEH_RISES, History, Single, age_cells, default_age_edges, halved
 from catalogdb.fitter.population.parameters import Ranges
 from catalogdb.models.resolved.grid import ResolvedGrid
+from catalogdb.models.resolved.sources import dust_mixtures
 from catalogdb.settings.population import PopulationSettings
 
 _LAYER_NEEDS_AV, _MOST_FOREGROUND_UNDER_LAYER = 1.0, 2.0
-_FEH_SHAPE = (0.2, 5.0)
 _ROUNDING = 0.011
 
 
@@ -32,6 +32,26 @@ def _within(
     return given or whole
 
 
+def _curve_ranges(grid: ResolvedGrid) -> dict[str, tuple[float, float]]:
+    """Any mix of the groups of dust curves that the grid has."""
+    has_steep, has_usual, has_grey = np.bincount(dust_mixtures(grid)[1].curve, minlength=3) > 0
+    return {
+        "steep_share": (float(has_steep and not has_usual), float(has_steep)),
+        "grey_share": (float(not (has_steep or has_usual)), float(has_grey)),
+    }
+
+
+def _binary_range(grid: ResolvedGrid, options: PopulationSettings, single: bool) -> tuple[float, float]:
+    """A cluster's sequence is narrow enough to show its binaries. A wrong share of them would move its distance."""
+    own, given = grid.binary_fraction, options.binary_fraction
+    if not own and given and given[1]:
+        raise CatalogError(
+            f"The grid {grid.asset.name!r} has no binaries. Build it with a `binary_fraction`, or remove that setting "
+            "from [population]."
+        )
+    return given or ((0.0, 1.0) if single and own else (own, own))
+
+
 def form_of(grid: ResolvedGrid, options: PopulationSettings, single: bool) -> History | Single:
     loga, feh = (np.unique(grid.stars[name]) for name in ("loga", "feh"))
     if single:
@@ -42,7 +62,9 @@ def form_of(grid: ResolvedGrid, options: PopulationSettings, single: bool) -> Hi
         )
     if edges := options.loga_edges:
         _within(grid, "loga_edges", (edges[0], edges[-1]), _span(np.concatenate(age_cells(loga))))
-    return History(edges or tuple(default_age_edges(loga).tolist()), tuple(feh.tolist()))
+        return History.of_bins(edges, feh)
+    bins = default_age_edges(loga)
+    return History(*(tuple(values.tolist()) for values in (halved(bins, loga), feh, bins)))
 
 
 def ranges_of(grid: ResolvedGrid, options: PopulationSettings, single: bool, imf_slope: float) -> Ranges:
@@ -62,12 +84,14 @@ def ranges_of(grid: ResolvedGrid, options: PopulationSettings, single: bool, imf
         "av_foreground": options.av_foreground or foreground,
         "imf_slope": options.imf_slope or (imf_slope, imf_slope),
         "feh": feh,
+        "binary_fraction": _binary_range(grid, options, single),
     }
     if has_layer:
-        ranges |= layer_ranges(options)
+        ranges |= layer_ranges(options) | _curve_ranges(grid)
     if single:
         return ranges | {"loga": _within(grid, "loga", options.loga, _span(grid.stars["loga"]))}
-    return ranges | {"other_feh": feh, "feh_shape": _FEH_SHAPE, "feh_sigma": options.feh_sigma}
+    rises = dict.fromkeys(FEH_RISES, (0.0 if feh[0] < feh[1] else 1.0, 1.0))
+    return ranges | rises | {"feh_floor": (feh[0], feh[0]), "feh_sigma": options.feh_sigma}
 
 
 def layer_ranges(options: PopulationSettings) -> dict[str, tuple[float, float]]:

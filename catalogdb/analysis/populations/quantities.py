@@ -7,7 +7,7 @@ import numpy as np
 from catalogdb.analysis.populations.priors import modulus_of
 from catalogdb.analysis.populations.result import PopulationFit
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
-from catalogdb.fitter.population.forms import History
+from catalogdb.fitter.population.forms import FEH_LEVELS, History, feh_levels, values_of_levels
 from catalogdb.fitter.population.lattice import mean_av
 from catalogdb.fitter.population.problem import Draws, Problem, Solution
 
@@ -15,14 +15,16 @@ _AS_SAMPLED = (
     "loga",
     "feh",
     "imf_slope",
+    "binary_fraction",
     "av_foreground",
     "av_layer",
     "av_sigma",
     "layer_share",
-    "feh_shape",
+    "grey_share",
+    "steep_share",
     "feh_sigma",
 )
-_MOST_CONTAMINANTS = 0.3  # of the stars, beyond which the models have failed rather than the field intruded
+_MOST_CONTAMINANTS = 0.5  # of the stars, beyond which the models have failed rather than the field intruded
 _LEAST_ESS = 50
 
 
@@ -37,28 +39,28 @@ def _pressed(problem: Problem, draws: dict[str, np.ndarray]) -> Iterator[str]:
 
 
 def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationFit:
-    values, mass, form = solution.draws.values, solution.draws.mass, problem.form
+    values, mass, form = solution.draws.values, solution.draws.mass, solution.form
     missing = np.full(len(mass), np.nan)
     draws = {name: values.get(name, missing) for name in _AS_SAMPLED} | {
         "distance": 10 ** (values["modulus"] / 5 - 2),
         "av": mean_av(values),
         "mass_formed": mass.sum(axis=1),
         "model_error_mag": np.full(len(mass), solution.draws.model_error / LN_FLUX_PER_MAG),
-        "feh_young": missing,
-        "feh_old": missing,
+        **dict.fromkeys(FEH_LEVELS, missing),
         "n_contaminants": solution.draws.n_contaminants,
     }
     edges, history = np.empty(0), {name: np.empty((len(mass), 0)) for name in ("sfr", "cumulative", "feh")}
     if isinstance(form, History):
-        edges, shares = np.array(form.loga_edges), mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
+        edges, years, feh = np.array(form.bin_edges), form.years_in_bins, form.mean_feh(values)
+        shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
         history = {
-            "sfr": mass / np.diff(form.edges_yr),
-            "cumulative": solution.draws.cumulative,
-            "feh": form.mean_feh(values),
+            "sfr": mass @ (years > 0) / years.sum(axis=0),
+            "cumulative": solution.draws.cumulative[:, (years > 0).argmax(axis=0)],
+            "feh": feh @ years / years.sum(axis=0),
         }
-        draws["feh_young"], draws["feh_old"] = form.feh_ends(values)
+        draws |= dict(zip(FEH_LEVELS, feh_levels(values).T, strict=True))
         draws["loga"] = np.log10(shares @ (form.edges_yr[1:] + form.edges_yr[:-1]) / 2)
-        draws["feh"] = np.sum(shares * history["feh"], axis=1)
+        draws["feh"] = np.sum(shares * feh, axis=1)
 
     at_limit = tuple(_pressed(problem, draws))
     faults = {
@@ -83,5 +85,5 @@ def typical_draw(fit: PopulationFit) -> Draws:
     if not len(fit.loga_edges):
         return Draws(values, draws["mass_formed"][:, None], *errors)
     del values["loga"]
-    values |= {"feh": draws["feh_young"], "other_feh": draws["feh_old"]}
+    values |= values_of_levels(np.column_stack([draws[name] for name in FEH_LEVELS]))
     return Draws(values, fit.history["sfr"][row] * np.diff(10**fit.loga_edges), *errors)

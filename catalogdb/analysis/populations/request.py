@@ -12,6 +12,7 @@ from catalogdb.analysis.populations.fitter import PopulationFitter
 from catalogdb.base.files import digest
 from catalogdb.errors import CatalogError
 from catalogdb.fitting.plan import ConfigSource, Plan, make_plan, read_config
+from catalogdb.models.population import SurveyModel
 from catalogdb.settings.population import PopulationSettings
 from catalogdb.settings.resolved import ResolvedSettings
 from catalogdb.storage.assets import open_asset
@@ -65,8 +66,8 @@ class Request:
 
     def fitter(self, stars: pa.Table) -> PopulationFitter:
         """For any part of these stars."""
-        fitter = PopulationFitter(self.plan.store, self.settings, self.options, self.plan.bands, self.single)
-        return fitter.prepared(thinned(stars, MOST_FOR_WINDOW))
+        model = SurveyModel(self.plan.store, self.settings, self.plan.bands)
+        return PopulationFitter(model, self.options, self.single, thinned(stars, MOST_FOR_WINDOW))
 
 
 @dataclass

@@ -31,6 +31,7 @@ _SHOWN = {
     "layer_share": ("  share behind it", ""),
     "mass_formed": ("mass formed", "M☉"),
     "imf_slope": ("IMF slope", ""),
+    "binary_fraction": ("binary fraction", ""),
     "n_contaminants": ("contaminants", "stars"),
 }
 

@@ -13,8 +13,8 @@ from catalogdb.models.population_draws import BY_AGE
 
 QUANTITIES = (
     *("loga", "feh", "distance", "av", "mass_formed", "imf_slope"),
-    *("av_foreground", "av_layer", "av_sigma", "layer_share"),
-    *("feh_young", "feh_old", "feh_shape", "feh_sigma", "n_contaminants", "model_error_mag"),
+    *("av_foreground", "av_layer", "av_sigma", "layer_share", "grey_share", "steep_share", "binary_fraction"),
+    *("feh_old", "feh_early", "feh_middle", "feh_young", "feh_sigma", "n_contaminants", "model_error_mag"),
 )
 FITTED = ("ok", "at_limit", "unconverged", "poor_fit")
 STATUSES = (*FITTED, "too_few_stars", "failed")

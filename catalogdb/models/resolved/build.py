@@ -91,8 +91,11 @@ def _notes(recipe: ResolvedRecipe, stars: StarAxis, n_screens: int) -> Iterator[
         yield f"All lie behind a foreground of A_V = {recipe.foreground_av:g}, which their `av` does not include."
 
 
-def build_resolved_grid(store: Store, recipe_path: Path, name: str) -> ResolvedGrid:
-    recipe = load_model(ResolvedRecipe, recipe_path)
+def build_resolved_grid(
+    store: Store, recipe_path: Path, name: str, recipe: ResolvedRecipe | None = None
+) -> ResolvedGrid:
+    """From the recipe in a file, or from one that is given as if it were."""
+    recipe = recipe or load_model(ResolvedRecipe, recipe_path)
     with stage_asset(store, "grids", name) as staged:
         physics = load_physics(recipe, recipe_path)
         check_size(count_screens(recipe), len(physics.passbands))

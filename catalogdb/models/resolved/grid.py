@@ -77,6 +77,20 @@ class ResolvedGrid:
         """
         return self._shares * imf.stars_per_solar_mass(*self.mass_cells)
 
+    @property
+    def binary_fraction(self) -> float:
+        """Imported grids, and those of 0.1.0, have no binaries."""
+        return self.asset.provenance.get("recipe", {}).get("binary_fraction", 0.0)
+
+    def binary_factors(self, fraction: float) -> np.ndarray:
+        """How each star's `stars_per_solar_mass` would change, were this the grid's `binary_fraction`."""
+        own, is_single = self.binary_fraction, self.stars["q"] == 0
+        if fraction == own:
+            return np.ones(len(is_single))
+        share = np.maximum(self._shares * (1 + own / 2), 1e-30)  # of the systems in the star's cell
+        changed = np.where(is_single, 1 - (1 - share) * fraction / own, share * fraction / own)
+        return changed.clip(0) / share * (2 + own) / (2 + fraction)
+
     @cached_property
     def _shares(self) -> np.ndarray | float:
         """What the binaries make of each star's count, which is the same under any IMF."""
