@@ -122,6 +122,8 @@ def test_a_run_that_is_cut_short_resumes_on_dask_to_the_same_map(db, own, afresh
         patch.setattr(build, "map_tile", one_only)
         db.dust.build("dr1", name="resumed", threads=1)
     assert "resumed" in str(db.status()) and not db.sql("FROM dust_tiles WHERE name = 'resumed'")
+    with pytest.raises(CatalogError, match="'resumed' is unfinished"):
+        db.dust.refit("resumed", "dr1")
     with pytest.raises(CatalogError, match="unfinished dust map 'resumed' has other stars"):
         db.dust.build("dr1", name="resumed", region=FAR)
     options = {"processes": False, "n_workers": 2, "host": "127.0.0.1", "protocol": "tcp"}

@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 
 from catalogdb.base.display import Readable
 from catalogdb.base.sky import distance_kpc_of
-from catalogdb.errors import CatalogWarning
+from catalogdb.errors import CatalogError, CatalogWarning
 from catalogdb.models.dust.pixels import HELD_OUT, PROFILES, Pixels
 from catalogdb.storage.assets import Asset, open_asset
 from catalogdb.storage.cache import cached_arrays
 from catalogdb.storage.paths import TILE_NAME, tile_file
 from catalogdb.storage.store import Store
+from catalogdb.storage.unfinished import unfinished_names
 from catalogdb.wording import call
 
 # Bayestar19 defines extinction by band, not A_V. Its vector is this multiple of the curve at R_V = 3.32.
@@ -70,6 +71,8 @@ class DustMap(Readable):
 
     @classmethod
     def open(cls, store: Store, name: str) -> "DustMap":
+        if name in unfinished_names(store, "dust"):
+            raise CatalogError(f"The dust map {name!r} is unfinished. Repeat its {call('dust.build')} to resume it.")
         asset = open_asset(store, "dust", name)
         if asset.metadata["layout"] == "bayestar" and "av_per_unit" not in asset.provenance:
             warnings.warn(
