@@ -10,12 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from catalogdb.fitter.field.kinematics import KM_S_PER_MAS_YR_KPC
+
 FEWEST_STARS = 20
 FREEDOM = 4  # of both t distributions: binaries and escaping stars give a cluster wide tails
 LEAST_FIELD_WIDTH = 4  # over the cluster's, so that a list of members is not split into a core and a halo
 LEAST_GAIN = 15.0  # in ln L over one distribution: twice what the 7 further parameters would gain by chance, and more
 LEAST_SPREAD = 0.01  # mas/yr
 N_ROUNDS = 40
+# No cluster's spread exceeds both: globular clusters reach 20 km/s, but stay under 1 mas/yr. The disk's is 20 km/s up.
+MOST_SPREAD, MOST_SPREAD_KM_S = 1.2, 8.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class Motions:
         covariance = correlation * errors[:, :, None] * errors[:, None, :]
         return cls(columns[:, :2], covariance, np.array([east, north]).transpose(2, 0, 1))
 
+    @property
+    def is_known(self) -> np.ndarray:
+        return np.isfinite(self.value).all(axis=1) & np.isfinite(self.covariance).all(axis=(1, 2))
+
+    def __getitem__(self, rows: np.ndarray) -> "Motions":
+        return Motions(self.value[rows], self.covariance[rows], self.axes[rows])
+
 
 class _Stream(NamedTuple):
     velocity: np.ndarray  # (3): in space, over the distance
@@ -45,19 +56,34 @@ class _Stream(NamedTuple):
 
 def comoving_probabilities(motions: Motions) -> np.ndarray:
     """All are 1 unless some stars stand out from the rest. A star with no proper motion gets the others' mean."""
-    known = np.isfinite(motions.value).all(axis=1) & np.isfinite(motions.covariance).all(axis=(1, 2))
+    known = motions.is_known
     result = np.ones(len(known))
     if known.sum() >= FEWEST_STARS:
-        result[known] = _fit_mixture(Motions(motions.value[known], motions.covariance[known], motions.axes[known]))
+        result[known] = _fit_mixture(motions[known])
         result[~known] = result[known].mean()
     return result
 
 
-def _fit_mixture(motions: Motions) -> np.ndarray:
+def move_apart(members: Motions, distance_kpc: float) -> bool:
+    """Whether their velocities differ by more than any cluster's do, and by more than their errors."""
+    members = members[members.is_known]
+    if len(members.value) < FEWEST_STARS // 2:
+        return False
+    error = np.sqrt(np.median(members.covariance[:, 0, 0]))
+    most = max(MOST_SPREAD, MOST_SPREAD_KM_S / (KM_S_PER_MAS_YR_KPC * distance_kpc), error)
+    return bool(np.linalg.det(_one_stream(members).spread) ** 0.25 > most)
+
+
+def _one_stream(motions: Motions) -> _Stream:
     everyone = np.ones(len(motions.value))
-    alone = _start(motions, everyone > 0)
+    stream = _start(motions, everyone > 0)
     for _ in range(N_ROUNDS // 2):
-        alone = _improve(alone, motions, everyone)
+        stream = _improve(stream, motions, everyone)
+    return stream
+
+
+def _fit_mixture(motions: Motions) -> np.ndarray:
+    everyone, alone = np.ones(len(motions.value)), _one_stream(motions)
 
     # The cluster starts as the tightest knot of stars.
     reach, neighbours = KDTree(motions.value).query(motions.value, int(max(10, np.sqrt(len(everyone)))))

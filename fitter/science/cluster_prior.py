@@ -17,6 +17,7 @@ DEPTH_LN_SPREAD = 0.5  # of the depth over the width: a stream seen end on is de
 YOUNG_AND_OLD_LOGA = (9.2, 9.6)
 DISK_FEH_SPREADS = (0.1, 0.2)  # about the disk's gradient
 OFF_DISK_SHARES = (1e-9, 0.02)  # whose [Fe/H] is unrelated to the disk's
+LEAST_LEARNED_SHARE = 0.2  # of the parallax offset's variance: 256 samples cannot measure a smaller one
 
 Range = tuple[float, float]
 
@@ -84,6 +85,16 @@ class ClusterPrior:
             model_errors=_normal(cube.model_errors),
         )
         return np.column_stack(clusters)
+
+    def parallax_strain(self, offsets: np.ndarray) -> float | None:
+        """The disagreement of the isochrone and the parallaxes, in standard deviations, from samples of the offset.
+
+        The prior shrinks the offset toward 0. By chance its median varies only by the variance that the fit took away.
+        """
+        if not self.parallax_offset_error:
+            return None
+        offsets = offsets / self.parallax_offset_error
+        return float(np.median(offsets) / np.sqrt(max(1 - offsets.var(), LEAST_LEARNED_SHARE)))
 
     @cached_property
     def _feh_quantiles(self) -> list[tuple[np.ndarray, np.ndarray]]:

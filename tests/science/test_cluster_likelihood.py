@@ -12,7 +12,8 @@ from catalogdb.fitter.science import cluster
 from catalogdb.fitter.science.cluster import class_log_odds, fit_cluster, with_scale_errors
 from catalogdb.fitter.science.cluster_density import GREY_SCATTER_MAG, MASS_RATIOS, RATIO_SHARES
 from catalogdb.fitter.science.cluster_field import log_magnitude_density, log_parallax_density
-from catalogdb.fitter.science.cluster_motions import Motions, comoving_probabilities
+from catalogdb.fitter.science.cluster_motions import Motions, comoving_probabilities, move_apart
+from catalogdb.fitter.science.cluster_presence import is_spread_in_distance
 from catalogdb.fitter.science.cluster_prior import N_NAMED, ClusterPrior, Clusters
 from catalogdb.fitter.science.cluster_stars import THINNING_MAG, Candidates
 from catalogdb.fitter.science.isochrones import ERROR_MASSES, MODEL_ERRORS, IsochroneLattice, isochrones_of
@@ -196,6 +197,20 @@ def test_a_cluster_as_near_and_deep_as_the_hyades_keeps_its_members(monkeypatch)
     assert np.median(fit.samples.elongation) * stars.radius == pytest.approx(0.1, rel=0.3)
 
 
+@pytest.mark.parametrize(("n_members", "n_field"), [(0, 300), (0, 100), (15, 0), (150, 0), (100, 300)])
+def test_stars_on_one_isochrone_are_a_cluster_only_if_they_crowd_at_one_distance(n_members, n_field):
+    stars, _ = simulate(np.random.default_rng(1), n_members, n_field)
+    assert is_spread_in_distance(copies(TRUTH), stars, lattice(50)) == (n_members == 0)
+
+
+@pytest.mark.parametrize("isochrones_error", [0.005, 0.02, 0.035])
+def test_strain_is_the_disagreement_over_its_error_however_much_the_prior_shrinks_the_offset(isochrones_error):
+    error = np.hypot(isochrones_error, 0.02)
+    gain, normal = (0.02 / error) ** 2, stats.norm.ppf((np.arange(256) + 0.5) / 256)
+    offsets = gain * 1.5 * error + np.sqrt(gain) * isochrones_error * normal
+    assert PRIOR.parallax_strain(offsets) == pytest.approx(1.5, rel=0.02)
+
+
 def test_a_wild_star_is_no_member_and_an_empty_band_does_no_harm():
     stars, _ = simulate(np.random.default_rng(3), 40, 0)
     stars.magnitude[:, 4] = np.nan
@@ -255,3 +270,12 @@ def test_proper_motions_pick_out_the_stars_that_move_together(n_field, radius_de
 @pytest.mark.parametrize("seed", range(3))
 def test_proper_motions_split_neither_a_list_of_members_nor_a_bare_field(n_members, n_field, seed):
     assert np.all(comoving_probabilities(motions_of(np.random.default_rng(seed), n_members, n_field, 1, 0.2)) == 1)
+
+
+@pytest.mark.parametrize(
+    ("spread", "distance_kpc", "expected"),
+    [(5.0, 1.0, True), (2.5, 4.0, True), (0.2, 1.0, False), (0.8, 5.2, False), (10.0, 0.047, False)],
+    ids=["disk", "far disk", "open cluster", "omega Cen", "Hyades"],
+)
+def test_only_a_field_moves_apart(spread, distance_kpc, expected):
+    assert move_apart(motions_of(np.random.default_rng(0), 60, 0, 0.2, spread), distance_kpc) == expected

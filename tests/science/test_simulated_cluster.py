@@ -99,6 +99,17 @@ def test_proper_motions_reject_stars_that_lie_on_the_isochrone_by_chance(db):
     assert np.all(db.clusters.fit("moving", PLAIN, proper_motions=False).members["p_member"].to_numpy() > 0.5)
 
 
+def test_a_bare_field_is_no_cluster(db):
+    db.ingest(cluster_catalog(**TRUTH, n_members=0, n_binaries=0, n_strangers=60), "bare")
+    with pytest.raises(CatalogError, match=r"look like a field.*spread in distance"):
+        db.clusters.fit("bare", PLAIN)
+    motions = dict(zip(("pmra", "pmdec"), np.random.default_rng(0).normal(0, 6, (2, 24)), strict=True))
+    motions |= {f"{axis}_error": np.full(24, 0.05) for axis in motions}
+    db.ingest(cluster_catalog(**TRUTH, n_members=24, n_binaries=0, n_strangers=0) | motions, "slice")
+    with pytest.raises(CatalogError, match=r"look like a field.*do not move together"):
+        db.clusters.fit("slice", PLAIN)
+
+
 @pytest.fixture(scope="module")
 def catalog_fit(db):
     """Two clusters, a group that is too small, and two stars of no group."""

@@ -40,7 +40,7 @@ def candidates_among(
         error / flux / LN_FLUX_PER_MAG,
         *_parallaxes(stars, engine),
         direction=np.column_stack(unit_vectors(float_column(stars, "l"), float_column(stars, "b"))),
-        p_comoving=comoving_probabilities(_motions(stars)) if proper_motions else np.ones(len(stars)),
+        p_comoving=comoving_probabilities(motions_of(stars)) if proper_motions else np.ones(len(stars)),
         reddening=typical_reddening(lattice, np.ones(1), np.full(1, engine.settings.rv_mean))[0],
     )
 
@@ -54,6 +54,6 @@ def _parallaxes(stars: pa.Table, engine: FieldEngine) -> tuple[np.ndarray, np.nd
     return parallax, error
 
 
-def _motions(stars: pa.Table) -> Motions:
+def motions_of(stars: pa.Table) -> Motions:
     columns = float_columns(stars, ["pmra", "pmdec", "pmra_error", "pmdec_error", "pmra_pmdec_corr"])
     return Motions.of(float_column(stars, "ra"), float_column(stars, "dec"), columns)

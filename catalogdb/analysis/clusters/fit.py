@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from catalogdb.analysis.clusters import tables
-from catalogdb.analysis.clusters.candidates import FEWEST_MEMBERS, TooFewStars, candidates_among
+from catalogdb.analysis.clusters.candidates import FEWEST_MEMBERS, TooFewStars, candidates_among, motions_of
 from catalogdb.analysis.clusters.lattice import VERSION as LATTICE_VERSION
 from catalogdb.analysis.clusters.lattice import load_lattice
 from catalogdb.analysis.clusters.options import ClusterOptions
@@ -22,7 +22,10 @@ from catalogdb.analysis.groups.stars import Group, group_stars, thinned
 from catalogdb.base.files import digest
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.science.cluster import ClusterFit, fit_cluster
+from catalogdb.fitter.science.cluster_motions import move_apart
+from catalogdb.fitter.science.cluster_presence import is_spread_in_distance
 from catalogdb.fitter.science.cluster_prior import Clusters
+from catalogdb.fitter.science.cluster_stars import Candidates
 from catalogdb.fitter.science.isochrones import IsochroneLattice, isochrones_of
 from catalogdb.fitting.api import Execution
 from catalogdb.fitting.engines.field import FieldEngine
@@ -32,14 +35,15 @@ from catalogdb.fitting.tasks import open_workers
 from catalogdb.models.field.builtin import ensure_builtin_grid
 from catalogdb.storage.assets import open_asset
 from catalogdb.storage.paths import check_name
+from catalogdb.wording import argument
 
-ALGORITHM_VERSION = 2  # a run that was begun under another cannot be resumed
+ALGORITHM_VERSION = 3  # a run that was begun under another cannot be resumed
 MOST_STARS = 10_000  # more are thinned at random
 MOST_OWN_FITS = 200  # of likely members, which locate the cluster
 
 
 class NoCluster(CatalogError):
-    """No isochrone passes through the stars."""
+    """No isochrone passes through the stars, or those on it are a field's."""
 
 
 _STATUSES: dict[type[Exception], str] = {TooFewStars: "too_few_stars", NoCluster: "no_cluster"}
@@ -107,11 +111,7 @@ class ClusterFitter:
         own_fits = fit_in_memory(engine, stars.take(likely), self.threads)
         prior = self.options.prior(lattice, engine.settings, own_fits, candidates.centre)
         fit = fit_cluster(candidates, lattice, prior, self.threads)
-        if fit.p_member.sum() < FEWEST_MEMBERS:
-            raise NoCluster(
-                f"No isochrone fits {FEWEST_MEMBERS} of the {len(stars):,} stars. Select likelier members, by parallax "
-                "and proper motion, or check the ranges of age, [Fe/H], distance and A_V."
-            )
+        self._require_cluster(fit, stars, candidates)
         samples = tables.samples_of(fit, candidates, prior)
         members = {"p_member": fit.p_member, "p_binary": fit.p_binary, "p_comoving": candidates.p_comoving}
         return self._tables(
@@ -127,6 +127,23 @@ class ClusterFitter:
         status = _STATUSES.get(type(error), "failed")
         reason = str(error) if isinstance(error, CatalogError) else f"{type(error).__name__}: {error}"
         return self._tables(group, {"status": status, "error": reason})
+
+    def _require_cluster(self, fit: ClusterFit, stars: pa.Table, candidates: Candidates) -> None:
+        remedy = "Select likelier members, by position, parallax and proper motion"
+        if fit.p_member.sum() < FEWEST_MEMBERS:
+            raise NoCluster(
+                f"No isochrone fits {FEWEST_MEMBERS} of the {len(stars):,} stars. {remedy}, or check the ranges of "
+                "age, [Fe/H], distance and A_V."
+            )
+        verdict = f"The {len(stars):,} stars look like a field: those on the best isochrone"
+        if is_spread_in_distance(fit.samples, candidates, self._lattice):
+            raise NoCluster(f"{verdict} are spread in distance. {remedy}.")
+        members = motions_of(stars)[fit.p_member > 0.5]
+        if self.options.proper_motions and move_apart(members, float(np.median(fit.samples.distance))):
+            raise NoCluster(
+                f"{verdict} do not move together. {remedy}. If the proper motions are faulty, turn off "
+                f"{argument('proper_motions')}."
+            )
 
     def _tables(self, group: Group, found: Mapping[str, Any], **columns: Mapping[str, Any]) -> Tables:
         facts = {"release": self.release, "label": group.label, "n_selected": group.n_stars}

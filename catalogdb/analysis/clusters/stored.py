@@ -15,7 +15,7 @@ from catalogdb.errors import CatalogError, suggest
 from catalogdb.wording import argument
 
 MOST_CLUSTERS_SHOWN = 20
-STRAINED_SIGMAS = 2.0
+STRAINED_SIGMAS = 2.5
 LOOSE_AGE_DEX = 1.0  # the span of a 95% interval that no turn-off holds
 
 
@@ -109,8 +109,8 @@ class Cluster(StoredResult):
         if _is_strained(row):
             yield (
                 f"The parallaxes are strained: the isochrone needs them to be off by {row['parallax_offset_p50']:+.3f} "
-                f"mas, which is {abs(row['parallax_strain']):.1f} times {argument('parallax_offset_error_mas')}. "
-                "Check their zero point, and the selection."
+                f"mas, a disagreement of {abs(row['parallax_strain']):.1f}σ. Check their zero point, the "
+                f"selection, and {argument('parallax_offset_error_mas')}."
             )
 
     def _of_many(self, rows: Sequence[Mapping[str, Any]]) -> Iterator[Part]:

@@ -65,13 +65,12 @@ def samples_of(fit: ClusterFit, stars: Candidates, prior: ClusterPrior) -> dict[
 
 def summary_of(fit: ClusterFit, samples: Mapping[str, np.ndarray], prior: ClusterPrior) -> dict[str, Any]:
     """What a fit gives of its row of `clusters`."""
-    error = prior.parallax_offset_error
     return summarize(samples) | {
         "status": "ok",
         "n_stars": len(fit.p_member),
         "n_members": float(fit.p_member.sum()),
         "at_limit": at_limit(samples, prior),
-        "parallax_strain": float(np.median(fit.samples.parallax_offset) / error) if error else None,
+        "parallax_strain": prior.parallax_strain(fit.samples.parallax_offset),
     }
 
 
