@@ -155,6 +155,7 @@ def report(fit: PopulationFit, truth: Truth, mass: float) -> None:
     errors = np.median(fit.history["cumulative"], axis=0) - true_cumulative(fit, truth)
     print(f"  {fit.n_stars:,} stars in the window, {fit.status}, {fit.ess:.0f} effective draws")
     print(f"  cumulative history: largest error {np.abs(errors).max():.3f}; by bin {errors.round(3).tolist()}")
+    print(f"  its posterior's standard deviations: {fit.history['cumulative'].std(axis=0).round(3).tolist()}")
     print(f"  mass formed over the truth: {interval(fit.draws['mass_formed'] / mass)}")
     for name in ("distance", "av", "imf_slope", "feh_old", "feh_young", "n_contaminants", "model_error_mag"):
         print(f"  {name}: {interval(fit.draws[name])}")
@@ -205,7 +206,8 @@ def lmc(bench: Bench) -> None:
     bands = [name.removesuffix("_flux") for name in stars.column_names if name.endswith("_flux")]
     for av in (2, 5, 10):
         fit = bench.fitter(bench.grid(f"lmc_{av}", LMC.format(bands=bands, av=av)), None, stars).fit(stars, 0)
-        print(f"  to A_V = {av}: mean {interval(fit.draws['av'])}, {fit.n_stars} stars, {fit.status}")
+        print(f"  to A_V = {av}: mean {interval(fit.draws['av'])}, {fit.status}")
+        print(f"    {np.median(fit.draws['n_contaminants']):.0f} contaminants among {fit.n_stars} stars")
 
 
 CHECKS: dict[str, Callable[[Bench], None]] = {

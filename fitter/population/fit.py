@@ -34,7 +34,7 @@ _WANTED_SIGMAS, _NEEDED_SIGMAS = 4.5, 2.5  # the reach of a new range, and of on
 _PROBE_ENTRIES, _PROBE_STARS = 10_000_000, (300, 1000)
 _N_JUDGED, _MOST_MISFIT = 32, 1
 # The largest table that is sampled whole. A single population's lattice is small, and needs nearly as many patterns.
-_MOST_WHOLE_ENTRIES = {History: 1_000_000, Single: 200_000_000}
+_MOST_WHOLE_ENTRIES = {History: 3_000_000, Single: 200_000_000}
 
 
 @dataclass(frozen=True)

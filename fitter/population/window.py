@@ -1,16 +1,14 @@
-"""The box of measured fluxes that a population fit analyses, and the contaminants within it."""
+"""The box of measured fluxes that a population fit analyses."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtr, ndtri
 
 from catalogdb.fitter.resolved.gaussians import Gaussians
 
 _SURE_SIGMAS = 4.5
 _N_PATHS = 12
-_HISTOGRAM_BINS, _SMOOTHING, _FLAT_SHARE = 200, 0.4, 0.3  # the smoothing is in ln flux
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,38 +57,3 @@ def _box_chance(low: np.ndarray, high: np.ndarray, cholesky: np.ndarray) -> np.n
             ) % 1
             normals[band] = ndtri((start + level * (stop - start)).clip(1e-12, 1 - 1e-12))
     return chance.mean(axis=0)
-
-
-@dataclass(frozen=True, eq=False)
-class Contaminants:
-    """Whatever the models cannot explain: foreground stars, galaxies, blends and missing phases of evolution.
-
-    Each band follows the catalog's own smoothed distribution, independently of the others. That is far broader in
-    colour than any population, is normalized within the window, and gives every star some density.
-    """
-
-    softening: np.ndarray  # (band,) the flux below which the scale is linear, rather than logarithmic
-    edges: np.ndarray  # (band, bin + 1) in arcsinh(flux / softening)
-    shares: np.ndarray  # (band, bin)
-
-    @classmethod
-    def of(cls, flux: np.ndarray, softening: np.ndarray) -> "Contaminants":
-        edges, shares = [], []
-        for column in np.arcsinh(flux / softening).T:
-            counts, band_edges = np.histogram(column[np.isfinite(column)], _HISTOGRAM_BINS)
-            smooth = gaussian_filter1d(counts / max(counts.sum(), 1), _SMOOTHING / max(np.diff(band_edges)[0], 1e-3))
-            edges.append(band_edges)
-            shares.append(smooth * (1 - _FLAT_SHARE) + (1 - smooth.sum() * (1 - _FLAT_SHARE)) / _HISTOGRAM_BINS)
-        return cls(softening, np.array(edges), np.array(shares))
-
-    def log_density(self, flux: np.ndarray) -> np.ndarray:
-        """In the bands that each star has."""
-        width = self.edges[:, 1] - self.edges[:, 0]
-        place = np.nan_to_num((np.arcsinh(flux / self.softening) - self.edges[:, 0]) / width)
-        shares = self.shares[np.arange(len(width)), place.clip(0, _HISTOGRAM_BINS - 1).astype(int)]
-        return np.nansum(np.log(shares / width / np.hypot(flux, self.softening)), axis=1)
-
-    def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        levels = np.cumsum(np.pad(self.shares, ((0, 0), (1, 0))), axis=1)
-        places = [np.interp(rng.random(n), level, edges) for level, edges in zip(levels, self.edges, strict=True)]
-        return np.sinh(np.transpose(places)) * self.softening

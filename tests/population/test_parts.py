@@ -8,11 +8,12 @@ from scipy.special import chdtrc
 from scipy.stats import lognorm, multivariate_normal
 
 from catalogdb.fitter.population import shares
+from catalogdb.fitter.population.contaminants import Contaminants
 from catalogdb.fitter.population.forms import History, default_age_edges, halved
 from catalogdb.fitter.population.hamiltonian import N_CHAINS, effective_size, sample
 from catalogdb.fitter.population.lattice import LAYER_AV, Ticks
 from catalogdb.fitter.population.patches import Patches, Resolution
-from catalogdb.fitter.population.window import Contaminants, Window
+from catalogdb.fitter.population.window import Window
 from catalogdb.fitter.resolved.class_sums import LOST_SHARE, class_sums
 from catalogdb.fitter.resolved.fit import Photometry
 from catalogdb.fitter.resolved.gaussians import Gaussians
@@ -96,10 +97,14 @@ def test_the_chance_of_falling_in_the_window():
 
 def test_the_contaminants_density_is_that_of_their_draws():
     rng = np.random.default_rng(2)
-    contaminants = Contaminants.of(rng.lognormal(1, 1, (500, 2)) - [0, 3], np.ones(2))
+    contaminants = Contaminants.of(rng.lognormal(1, 1, (500, 1)) * rng.lognormal(0, 0.3, (500, 2)) - [0, 3], np.ones(2))
     flux = contaminants.sample(100_000, rng)
     in_box = ((flux > 1) & (flux < 6)).all(axis=1)
     assert np.mean(in_box / np.exp(contaminants.log_density(flux))) == pytest.approx(25, rel=0.03)
+    assert contaminants.correlation[0, 1] > 0.6
+    flux[:, 1] = np.nan
+    in_span = (flux[:, 0] > 1) & (flux[:, 0] < 6)
+    assert np.mean(in_span / np.exp(contaminants.log_density(flux))) == pytest.approx(5, rel=0.03)
 
 
 @given(st.integers(0, 100), st.floats(1, 4))

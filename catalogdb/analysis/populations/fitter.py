@@ -16,12 +16,12 @@ from catalogdb.analysis.populations.result import PopulationFit, TooFewStars
 from catalogdb.base.threads import map_in_threads, usable_cores
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
+from catalogdb.fitter.population.contaminants import Contaminants
 from catalogdb.fitter.population.forms import History
 from catalogdb.fitter.population.held import DustModel, draw_stars
 from catalogdb.fitter.population.model import Stars
 from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem
 from catalogdb.fitter.population.survey import Survey
-from catalogdb.fitter.population.window import Contaminants
 from catalogdb.fitter.resolved.fit import Photometry
 from catalogdb.models.population import SurveyModel
 from catalogdb.models.resolved.sources import read_sources
