@@ -19,14 +19,17 @@ def _by_star(grid: ResolvedGrid, draws: Draws, loga_edges: np.ndarray, history: 
     form: History | Single
     if len(loga_edges):
         form = History.of_bins(loga_edges, feh)
-        by_bin = history["sfr"] * np.diff(form.edges_yr)
-        mass = by_bin[..., None] * normal_shares(np.array(feh), history["feh"], draws["feh_sigma"][:, None])
+        by_feh = normal_shares(np.array(feh), history["feh"], draws["feh_sigma"][:, None])
+        mass = np.nan_to_num((history["sfr"] * np.diff(form.edges_yr))[..., None] * by_feh)  # none where out of reach
     else:
         mass = (form := Single(loga, feh)).shares(dict(draws))
     members = form.members(grid.stars["loga"], grid.stars["feh"])
     formed = np.bincount(
         members.star, mass.mean(axis=0).ravel()[members.stellar_class] * members.share, len(grid.stars["loga"])
     )
+    # A fit without binaries, on a grid that had none, says nothing of this grid's.
+    if grid.binary_fraction and (fraction := float(draws["binary_fraction"].mean())):
+        formed *= grid.binary_factors(fraction)
     return formed * grid.stars_per_solar_mass(InitialMassFunction(high_slope=float(np.median(draws["imf_slope"]))))
 
 
@@ -35,9 +38,8 @@ def _by_screen(grid: ResolvedGrid, draws: Draws) -> np.ndarray:
         np.unique(grid.dust[name], return_inverse=True) for name in ("av", "distance")
     )
     (kind, mixtures), behind = dust_mixtures(grid), np.nan_to_num(draws["layer_share"])[:, None]
-    dust = np.mean((1 - behind) * exact_shares(av, draws["av_foreground"]), axis=0)[av_node] * (
-        kind == mixtures.foreground
-    )
+    in_front = np.mean((1 - behind) * exact_shares(av, draws["av_foreground"]), axis=0)
+    dust = in_front[av_node] * (kind == mixtures.foreground)
     if behind.any():
         by_mixture = (curve_shares(dict(draws)).mean(axis=0)[mixtures.curve] + 1e-9) * mixtures.share
         dust += np.mean(behind * layer_shares(av, dict(draws)), axis=0)[av_node] * by_mixture[kind] / by_mixture.sum()

@@ -20,7 +20,8 @@ def history(stored: StoredPopulation, label: str | None, linear: bool) -> Figure
     if stored.is_single:
         raise CatalogError(f"{stored.name!r} is a single population, so it has no history. See {call('plot.hess')}.")
     fits = list(stored.fits(label).values())
-    ages, draws = 10 ** (fits[0].loga_edges - 9), added_up(fits)
+    draws = added_up(fits)
+    ages = 10 ** (fits[0].loga_edges[: draws["sfr"].shape[1] + 1] - 9)
     figure = new_figure(5.2, 7.0)
     rate = new_axes(figure, 3, 1, 1, xscale="linear" if linear else "log", ylabel=r"SFR ($M_\odot$ / yr)")
     share = new_axes(figure, 3, 1, 2, sharex=rate, ylabel="Share of the mass formed", ylim=(0, 1.03))
@@ -50,14 +51,15 @@ def caption(stored: StoredPopulation, label: str | None, n_regions: int, n_stars
 
 
 def added_up(fits: list[PopulationFit]) -> dict[str, np.ndarray]:
-    """(draw, bin) for the regions together. Their posteriors are independent, so their draws are paired at random."""
+    """(draw, bin) for the regions together, as far as all reach. Their independent draws are paired at random."""
+    n_bins = min(fit.n_bins_reached for fit in fits)
     n_draws, rng = max(len(fit.history["sfr"]) for fit in fits), np.random.default_rng(0)
-    sfr = metals = np.zeros((n_draws, len(fits[0].loga_edges) - 1))
+    sfr = metals = np.zeros((n_draws, n_bins))
     for fit in fits:
         chosen = rng.permutation(n_draws) % len(fit.history["sfr"])
-        rate = np.maximum(fit.history["sfr"][chosen], np.finfo(np.float32).tiny)
-        sfr, metals = sfr + rate, metals + rate * fit.history["feh"][chosen]
-    formed = np.cumsum((sfr * np.diff(10 ** fits[0].loga_edges))[:, ::-1], axis=1)[:, ::-1]
+        rate = np.maximum(fit.history["sfr"][chosen, :n_bins], np.finfo(np.float32).tiny)
+        sfr, metals = sfr + rate, metals + rate * fit.history["feh"][chosen, :n_bins]
+    formed = np.cumsum((sfr * np.diff(10 ** fits[0].loga_edges)[:n_bins])[:, ::-1], axis=1)[:, ::-1]
     return {"sfr": sfr, "cumulative": formed / formed[:, :1], "feh": metals / sfr}
 
 

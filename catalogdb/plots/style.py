@@ -80,13 +80,17 @@ def add_colorbar(axes: Axes, colors: ScalarMappable, label: str, **options: Any)
     bar = axes.figure.colorbar(colors, ax=axes, label=label, aspect=28, **options)
     bar.ax.tick_params(labelsize=9)
     if isinstance(colors.norm, LogNorm):
-        use_plain_log_ticks(bar.ax.yaxis if bar.orientation == "vertical" else bar.ax.xaxis)
+        if bar.orientation == "vertical":
+            use_plain_log_ticks(bar.ax.yaxis)
+        else:  # where the labels stand side by side
+            use_plain_log_ticks(bar.ax.xaxis, most_divided_decades=2.5)
 
 
-def use_plain_log_ticks(axis: Axis) -> None:
+def use_plain_log_ticks(axis: Axis, most_divided_decades: float = 3.5) -> None:
     """0.2, 0.5, 1, 2 in place of powers of ten. Call it once the limits are set."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
-    steps = (1,) if decades > 3.5 else (1, 2, 5) if decades > 1.3 else (1, 1.5, 2, 3, 5, 7) if decades > 0.45 else None
+    divided = (1, 2, 5) if decades > 1.3 else (1, 1.5, 2, 3, 5, 7) if decades > 0.45 else None
+    steps = (1,) if decades > most_divided_decades else divided
     axis.set_major_locator(LogLocator(subs=steps) if steps else MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())

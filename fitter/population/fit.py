@@ -192,4 +192,6 @@ def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.
         trials = {name: np.ravel([new, found.guess.trials[name]], "F") for name, new in sampled.guess.trials.items()}
         found = fit.round(replace(sampled.guess, ranges=ranges, trials=trials), fit.stars)
     best = likelihood.log_likelihood(peak.point[None])[0] - stars.size * (np.log(stars.size) - 1)
-    return Solution(problem.form, Draws.at(likelihood.model, chains.points), chains.ess, sampled.has_served, best)
+    draws = Draws.at(likelihood.model, chains.points)
+    mass_per_star = likelihood.model.mass_per_star(draws.values)
+    return Solution(problem.form, draws, chains.ess, sampled.has_served, best, mass_per_star)

@@ -68,3 +68,4 @@ class Solution:
     ess: float
     is_settled: bool  # whether the last round's lattice and columns served its draws
     log_likelihood: float
+    mass_per_star: np.ndarray | None = None  # (draw, block) as `Model` has it, if each block's mass was fitted

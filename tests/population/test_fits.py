@@ -4,12 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from catalogdb import CatalogError
+from catalogdb import CatalogError, CatalogWarning
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.population.climb import climb
 from catalogdb.fitter.population.columns import Patterns, Whole
 from catalogdb.fitter.population.gradient import posterior_and_gradient
 from catalogdb.fitter.population.likelihood import Likelihood
+from catalogdb.models.fitted_population import population_weights
+from catalogdb.plots.history import added_up
 
 BLUE, RED = "HST_ACS_WFC_F475W", "HST_ACS_WFC_F814W"
 EDGES = (8.45, 9.15, 9.55, 9.85, 10.14)
@@ -88,6 +90,11 @@ def test_a_clusters_binary_fraction_is_not_the_grids(sky):
     fit = sky.fitter(stars, single=True, grid="many_binaries", **KNOWN).fit(stars, 0)
     assert medians(fit, "binary_fraction") == pytest.approx([0.2], abs=0.05)
     assert medians(fit, "mass_formed") == pytest.approx([60_000], rel=0.04)
+    few, many = (
+        population_weights(sky.survey(name).grid, fit.draws, fit.loga_edges, fit.history)[0]
+        for name in ("few_binaries", "many_binaries")
+    )
+    assert many == pytest.approx(few, rel=1e-3)
 
 
 def test_another_binary_fraction_gives_the_weights_of_a_grid_built_with_it(sky):
@@ -121,7 +128,38 @@ def test_a_fit_that_is_held_or_wrong_says_so(sky):
     stars = sky.observe(cluster, 10_000)
     held = sky.fitter(stars, single=True, loga=(9.0, 9.45), **KNOWN).fit(stars, 0)
     assert (held.status, held.at_limit[0]) == ("at_limit", "loga")
-    assert sky.fitter(stars, single=True, **KNOWN | {"distance": 40}).fit(stars, 0).status == "poor_fit"
+    assert sky.fitter(stars, single=True, **KNOWN | {"distance": 400}).fit(stars, 0).status == "poor_fit"
+
+
+def test_a_layer_that_is_thicker_than_its_range_says_so(sky):
+    stars = sky.observe(cluster, 10_000, av=lambda n, rng: 0.1 + rng.lognormal(np.log(0.6), 0.3, n))
+    held = {"loga": 9.5375, "feh": -1.1, "av_layer": (0.05, 0.4), "av_sigma": 0.3, "layer_share": 1}
+    fit = sky.fitter(stars, single=True, differential_dust=True, **held, **KNOWN).fit(stars, 0)
+    assert (fit.status, fit.at_limit) == ("at_limit", ("av_layer",))
+
+
+def test_the_default_window_ends_where_the_grid_has_every_star(sky):
+    """The grid ends at 28 mag for 130 kpc, which is 26 mag for 51.75 kpc."""
+    stars = sky.observe(cluster, 2000)
+    with pytest.warns(CatalogWarning, match="so the window ends there"):
+        fitter = sky.fitter(stars, distance=(51.75, 160))
+    assert fitter.options.faintest_mag[RED] == 25.5
+
+
+def test_ages_that_a_bright_window_cannot_see_add_no_mass(sky):
+    def young(loga, feh):
+        return (loga < 8.95) * 10**loga * np.isclose(feh, -1.1)
+
+    stars = sky.observe(young, 3_000_000)
+    fitter = sky.fitter(stars, loga_edges=(8.45, 8.95, 9.55, 10.14), faintest_mag={BLUE: 18.3}, feh=-1.1, **KNOWN)
+    fit = fitter.fit(stars, 0)
+    assert np.isnan([fit.history[name][:, -1] for name in ("sfr", "cumulative", "feh")]).all()
+    by_bin = fit.history["sfr"][:, :2] * np.diff(10**fit.loga_edges)[:2]
+    assert by_bin.sum(axis=1) == pytest.approx(fit.draws["mass_formed"])
+    assert np.median(by_bin[:, 0]) == pytest.approx(3_000_000, abs=2 * by_bin[:, 0].std())
+    prior = population_weights(sky.survey().grid, fit.draws, fit.loga_edges, fit.history)[0]
+    assert prior.sum() == pytest.approx(1) and np.isfinite(added_up([fit])["cumulative"]).all()
+    assert len(fitter.expected_stars(fit, stars, 1000)[0]) == pytest.approx(1000, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +167,8 @@ def test_a_fit_that_is_held_or_wrong_says_so(sky):
     [
         ({"faintest_mag": {"F814W": 25}}, "limit in F814W"),
         ({"faintest_mag": {RED: 15}}, "Only 0 of"),
+        ({"brightest_mag": {RED: 27}}, f"27.00 < {RED} < "),
+        ({"faintest_mag": {RED: 27.8}}, f"has the stars for a window only to {RED} = 27.50"),
         ({"loga_edges": (7, 9)}, "covers only"),
         ({"feh": (-2.5, -1)}, "covers only"),
         ({"binary_fraction": 0.3}, "has no binaries"),

@@ -91,6 +91,6 @@ def _pixel_columns(release: Release) -> list[str]:
     if len(found) < 2:
         raise CatalogError(
             f"The release {release.name!r} has no columns x and y, which cells in pixels need. "
-            f"Give {argument('cell_arcsec')}, or {argument('group_by')} with SQL of your own columns."
+            f"Ingest them, or if it has sky positions, give {argument('cell_arcsec')}."
         )
     return [found["x"], found["y"]]

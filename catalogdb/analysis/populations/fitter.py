@@ -12,7 +12,7 @@ from catalogdb.analysis.populations.noise import noises_of, sky_sigma
 from catalogdb.analysis.populations.priors import form_of, layer_ranges, ranges_of
 from catalogdb.analysis.populations.quantities import summarize, typical_draw
 from catalogdb.analysis.populations.refining import refined_near, solve
-from catalogdb.analysis.populations.result import PopulationFit, TooFewStars
+from catalogdb.analysis.populations.result import PopulationFit, TooFewStars, window_in_words
 from catalogdb.base.threads import map_in_threads, usable_cores
 from catalogdb.errors import CatalogError
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
@@ -46,15 +46,14 @@ class PopulationFitter:
     def __init__(self, model: SurveyModel, options: PopulationSettings, single: bool, stars: pa.Table) -> None:
         """The stars set the contaminants, the default window, which `options` then has, and any missing noise model."""
         self.model, self.bands = model, model.bands
-        form, ranges = (
-            form_of(model.grid, options, single),
-            ranges_of(model.grid, options, single, model.imf.high_slope),
-        )
+        form = form_of(model.grid, options, single)
+        ranges = ranges_of(model.grid, options, single, model.imf.high_slope)
+        nearest_modulus = ranges["modulus"][0]
         flux, error = model.fluxes(stars)
         noises = noises_of(model, flux, error)
-        self.options = with_window(options, model, flux, noises)
+        self.options = with_window(options, model, flux, noises, nearest_modulus)
         window = window_of(self.bands, self.options.faintest_mag, self.options.brightest_mag)
-        survey = Survey(read_sources(model.grid, self.bands), noises, window, sky_sigma(noises), ranges["modulus"][0])
+        survey = Survey(read_sources(model.grid, self.bands), noises, window, sky_sigma(noises), nearest_modulus)
         errors_mag = np.array([options.model_error_mag] if options.model_error_mag else _MODEL_ERRORS_MAG)
         self.problem = Problem(survey, form, ranges, tuple(LN_FLUX_PER_MAG * errors_mag), _on_every_core)
         self._contaminants = Contaminants.of(flux[self.analyses(flux)], _SOFTENING_SIGMAS * survey.sky_sigma)
@@ -67,10 +66,10 @@ class PopulationFitter:
     def inside(self, stars: pa.Table, fewest: int) -> Stars:
         flux, _ = self.model.fluxes(stars)
         if (count := np.count_nonzero(inside := self.analyses(flux))) < fewest:
-            limits = ", ".join(f"{band} < {mag:g}" for band, mag in self.options.faintest_mag.items())
+            limits = window_in_words(self.options.brightest_mag, self.options.faintest_mag)
             raise TooFewStars(
                 f"Only {count:,} of these {len(stars):,} stars lie in the window ({limits}), and a fit needs "
-                f"{fewest}. Select more stars, or set `faintest_mag` under [population]."
+                f"{fewest}. Select more stars, or widen the window under [population]."
             )
         if count > MOST_STARS:
             raise CatalogError(f"The window holds {count:,} stars, and one fit takes {MOST_STARS:,}. Fit by region.")

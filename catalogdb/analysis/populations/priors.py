@@ -1,5 +1,7 @@
 """The form and the ranges of a population fit, from its settings and its grid."""
 
+from typing import Any
+
 import numpy as np
 
 from catalogdb.errors import CatalogError
@@ -10,11 +12,16 @@ from catalogdb.models.resolved.sources import dust_mixtures
 from catalogdb.settings.population import PopulationSettings
 
 _LAYER_NEEDS_AV, _MOST_FOREGROUND_UNDER_LAYER = 1.0, 2.0
-_ROUNDING = 0.011
+_ROUNDING = 0.011  # a range may pass the grid's end by this much, as when that end is typed to two decimals
 
 
 def modulus_of(distance_kpc: np.ndarray) -> np.ndarray:
     return 5 * np.log10(distance_kpc) + 10
+
+
+def distance_of(modulus: Any) -> Any:
+    """In kpc."""
+    return 10 ** (modulus / 5 - 2)
 
 
 def _span(values: np.ndarray) -> tuple[float, float]:
@@ -72,7 +79,7 @@ def ranges_of(grid: ResolvedGrid, options: PopulationSettings, single: bool, imf
     av, feh = _span(grid.dust["av"]), _within(grid, "feh", options.feh, _span(grid.stars["feh"]))
     has_layer = options.differential_dust
     if has_layer is None:
-        has_layer = not single and av[0] < av[1] >= _LAYER_NEEDS_AV
+        has_layer = not single and av[0] < av[1] and av[1] >= _LAYER_NEEDS_AV
     if av[0] == av[1] and (has_layer or (options.av_foreground or av) != av):
         raise CatalogError(
             f"The grid {grid.asset.name!r} has only A_V = {av[0]:g}, so it cannot say what other dust would do. "

@@ -1,10 +1,11 @@
 """From the sampler's draws to the quantities that are reported, and back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from catalogdb.analysis.populations.priors import modulus_of
+from catalogdb.analysis.populations.priors import distance_of, modulus_of
 from catalogdb.analysis.populations.result import PopulationFit
 from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.population.forms import FEH_LEVELS, History, feh_levels, values_of_levels
@@ -26,23 +27,51 @@ _AS_SAMPLED = (
 )
 _MOST_CONTAMINANTS = 0.5  # of the stars, beyond which the models have failed rather than the field intruded
 _LEAST_ESS = 50
+_FEWEST_STARS_FOR_REACH = 1000  # a smaller fit is judged as if it had these, and keeps its upper limits
+# A range that ends at or beyond these cuts nothing off: there is no less dust than none, or than the thinnest layer.
+_NATURAL_ENDS = {
+    **dict.fromkeys(("distance", "imf_slope", "loga", "feh"), (-np.inf, np.inf)),
+    "av_foreground": (0, np.inf),
+    "av_layer": (0.05, np.inf),
+    "binary_fraction": (0, 1),
+}
 
 
 def _pressed(problem: Problem, draws: dict[str, np.ndarray]) -> Iterator[str]:
-    """The quantities whose median is nearer to an end of the range than their own spread. No dust is no limit."""
-    for name in ("distance", "av_foreground", "imf_slope", "loga", "feh"):
+    """The quantities whose median is nearer to an end of the range than their own spread."""
+    for name, (least, greatest) in _NATURAL_ENDS.items():
         low, high = problem.ranges.get("modulus" if name == "distance" else name, (0, 0))
         values = modulus_of(draws[name]) if name == "distance" else draws[name]
-        low_end = -np.inf if name == "av_foreground" and low == 0 else low
-        if low < high and min(np.median(values) - low_end, high - np.median(values)) < values.std():
+        ends = [low] * (low > least) + [high] * (high < greatest)
+        if low < high and any(abs(np.median(values) - end) < values.std() for end in ends):
             yield name
+
+
+def _reached(form: History, solution: Solution, n_stars: int) -> np.ndarray:
+    """Whether each bin is no older than the oldest that the window can measure.
+
+    Every bin's prior gives it about half a star. Where a star in the window stands for a vast mass, as for old ages in
+    a bright window, that half would outweigh the whole galaxy. A bin is measured if it surely has stars, or if a
+    constant rate of star formation would give it one.
+    """
+    in_bin = form.years_in_bins
+    if (mass_per_star := solution.mass_per_star) is None:
+        return np.ones(in_bin.shape[1], bool)
+    stars_per_mass = np.divide(1, mass_per_star, out=np.zeros(mass_per_star.shape), where=mass_per_star > 0)
+    steady = np.median(stars_per_mass @ in_bin, axis=0)
+    fewest = np.quantile((solution.draws.mass * stars_per_mass) @ (in_bin > 0), 0.025, axis=0)
+    is_measured = (steady * max(n_stars, _FEWEST_STARS_FOR_REACH) >= steady.sum()) | (fewest >= 1)
+    return np.logical_or.accumulate(is_measured[::-1])[::-1]
 
 
 def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationFit:
     values, mass, form = solution.draws.values, solution.draws.mass, solution.form
+    if isinstance(form, History):
+        reached = _reached(form, solution, n_stars)
+        mass = mass * form.years_in_bins[:, reached].any(axis=1)
     missing = np.full(len(mass), np.nan)
     draws = {name: values.get(name, missing) for name in _AS_SAMPLED} | {
-        "distance": 10 ** (values["modulus"] / 5 - 2),
+        "distance": distance_of(values["modulus"]),
         "av": mean_av(values),
         "mass_formed": mass.sum(axis=1),
         "model_error_mag": np.full(len(mass), solution.draws.model_error / LN_FLUX_PER_MAG),
@@ -55,9 +84,10 @@ def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationF
         shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
         history = {
             "sfr": mass @ (years > 0) / years.sum(axis=0),
-            "cumulative": solution.draws.cumulative[:, (years > 0).argmax(axis=0)],
+            "cumulative": replace(solution.draws, mass=mass).cumulative[:, (years > 0).argmax(axis=0)],
             "feh": feh @ years / years.sum(axis=0),
         }
+        history = {name: np.where(reached, by_bin, np.nan) for name, by_bin in history.items()}
         draws |= dict(zip(FEH_LEVELS, feh_levels(values).T, strict=True))
         draws["loga"] = np.log10(shares @ (form.edges_yr[1:] + form.edges_yr[:-1]) / 2)
         draws["feh"] = np.sum(shares * feh, axis=1)
@@ -86,4 +116,4 @@ def typical_draw(fit: PopulationFit) -> Draws:
         return Draws(values, draws["mass_formed"][:, None], *errors)
     del values["loga"]
     values |= values_of_levels(np.column_stack([draws[name] for name in FEH_LEVELS]))
-    return Draws(values, fit.history["sfr"][row] * np.diff(10**fit.loga_edges), *errors)
+    return Draws(values, np.nan_to_num(fit.history["sfr"][row]) * np.diff(10**fit.loga_edges), *errors)

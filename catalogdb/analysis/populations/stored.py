@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from math import isclose
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from catalogdb.analysis.populations.result import PopulationFit
+from catalogdb.analysis.populations.result import PopulationFit, window_in_words
 from catalogdb.analysis.populations.tables import FITTED
 from catalogdb.base.cells import SquareCells
 from catalogdb.base.display import Cells, Part, Readable
@@ -34,6 +35,7 @@ _SHOWN = {
     "binary_fraction": ("binary fraction", ""),
     "n_contaminants": ("contaminants", "stars"),
 }
+_OF_A_HISTORY = {"loga": "log of mean age", "feh": "mean [M/H]", "av": "mean A_V"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,9 +116,10 @@ class StoredPopulation(Readable):
         )
 
     def _parts(self) -> Iterator[Part]:
-        rows, facts = self.regions.to_pylist(), self.asset.provenance
+        rows, options = self.regions.to_pylist(), self.asset.provenance["settings"]["population"]
         yield self.headline
-        yield _window(facts["settings"]["population"])
+        if window := window_in_words(options["brightest_mag"], options["faintest_mag"]):
+            yield f"Window: {window}."
         yield from self._of_regions(rows) if self.is_by_region else self._of_whole(rows[0])
         if self.n_earlier == len(rows):
             yield "An earlier run had stored this fit, so nothing was pending."
@@ -126,21 +129,28 @@ class StoredPopulation(Readable):
     def _of_whole(self, row: Mapping[str, Any]) -> Iterator[Part]:
         lines = []
         for quantity, (name, unit) in _SHOWN.items():
-            if row[f"{quantity}_p50"] is not None and (row["av_layer_p50"] is not None or name == name.lstrip()):
-                mean = "mean " * (not self.is_single and quantity in ("loga", "feh", "av"))
-                note = " (fixed)" * (row[f"{quantity}_p025"] == row[f"{quantity}_p975"])
-                if quantity == "loga":
-                    note += f", or {round_value(10 ** (row['loga_p50'] - 9), 3)} Gyr"
-                lines.append((mean + name, f"{_interval(row, quantity)} {unit}".rstrip() + note))
+            repeats_av = quantity == "av_foreground" and row["av_layer_p50"] is None
+            if row[f"{quantity}_p50"] is None or repeats_av:
+                continue
+            note = " (fixed)" * isclose(row[f"{quantity}_p025"], row[f"{quantity}_p975"])
+            if quantity == "loga":
+                note += f", or {round_value(10 ** (row['loga_p50'] - 9), 3)} Gyr"
+            name = name if self.is_single else _OF_A_HISTORY.get(quantity, name)
+            lines.append((name, f"{_interval(row, quantity)} {unit}".rstrip() + note))
         lines.append(("models' error", f"{row['model_error_mag_p50']:.3g} mag"))
         yield Cells(lines, n_text_columns=2, indent="  ")
-        if bins := self.history.to_pylist():
+        if bins := self.history.filter(pc.field("sfr_p50").is_valid()).to_pylist():
             header = ("log age", "SFR (M☉/yr)", "cumulative", "[M/H]")
             cells = [
                 (f"{each['loga_min']:5.2f} to {each['loga_max']:5.2f}", *(_interval(each, name) for name in BY_AGE))
                 for each in bins
             ]
             yield Cells(cells, header, n_text_columns=4, indent="  ")
+        if len(bins) < len(self.history):
+            yield (
+                f"The window is too bright for stars older than log age {bins[-1]['loga_max']:.2f}, so the mass "
+                "formed, its shares and the means leave them out."
+            )
         yield "The errors are statistical; the stellar models' own are often larger."
         if row["at_limit"]:
             yield f"At a limit of its range, so only a bound: {', '.join(row['at_limit'])}."
@@ -163,6 +173,8 @@ class StoredPopulation(Readable):
         yield Cells(lines, header, n_text_columns=2, indent="  ")
         if len(rows) > MOST_REGIONS_SHOWN:
             yield f"The view `populations` has the other {len(rows) - MOST_REGIONS_SHOWN:,} too."
+        if n_short := len(pc.unique(self.history.filter(pc.field("sfr_p50").is_null())["label"])):
+            yield f"In {n_short:,} of them the window is too bright for the oldest stars, which the totals leave out."
         if failed := [row for row in rows if row["status"] == "failed"]:
             yield f"The first failure, of {failed[0]['label']}: {failed[0]['error']}"
         if facts["n_ungrouped"]:
@@ -171,15 +183,6 @@ class StoredPopulation(Readable):
 
 def _interval(row: Mapping[str, Any], quantity: str) -> str:
     return str(round_interval(*(row[f"{quantity}_{statistic}"] for statistic in ("p50", "p16", "p84"))))
-
-
-def _window(options: Mapping[str, Any]) -> str:
-    bright, faint = options["brightest_mag"], options["faintest_mag"]
-    limits = [
-        (f"{bright[band]:.2f} < " if band in bright else "") + band + (f" < {faint[band]:.2f}" if band in faint else "")
-        for band in bright | faint
-    ]
-    return f"Window: {', '.join(limits)}." if limits else ""
 
 
 def _fit_of(row: Mapping[str, Any], draws: PopulationDraws) -> PopulationFit:

@@ -82,6 +82,11 @@ class ResolvedGrid:
         """Imported grids, and those of 0.1.0, have no binaries."""
         return self.asset.provenance.get("recipe", {}).get("binary_fraction", 0.0)
 
+    @property
+    def faintest_mag(self) -> dict[str, float]:
+        """Its recipe left out the stars that are fainter than all of these, at its least distance and without dust."""
+        return self.asset.provenance.get("recipe", {}).get("faintest_mag", {})
+
     def binary_factors(self, fraction: float) -> np.ndarray:
         """How each star's `stars_per_solar_mass` would change, were this the grid's `binary_fraction`."""
         own, is_single = self.binary_fraction, self.stars["q"] == 0
