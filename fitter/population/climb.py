@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from catalogdb.fitter.population.likelihood import LEAST_DENSITY, Likelihood
-from catalogdb.fitter.population.model import single
+from catalogdb.fitter.population.model import to_float32
 
 _MOST_STEPS, _SMALL_GAIN = 100, 0.02
 _DAMPINGS = np.geomspace(1e-2, 1e2, 5)  # tried together, around the last that worked
@@ -32,7 +32,7 @@ def _slope_and_curvature(likelihood: Likelihood, point: np.ndarray) -> tuple[np.
     """The curvature is the information that the stars' own scores give, which cannot be negative."""
     roots, coordinates = np.split(point, [likelihood.n_counts])
     amounts = likelihood.amounts(coordinates + _NUDGE * np.eye(len(coordinates) + 1, len(coordinates), -1))
-    by_block = (likelihood.table.swapaxes(0, 1) @ single(amounts[0])[..., None])[..., 0].T
+    by_block = (likelihood.table.swapaxes(0, 1) @ to_float32(amounts[0])[..., None])[..., 0].T
     by_count = np.pad(by_block.astype(float), ((0, 0), (0, 1)), constant_values=1)
     by_shape = likelihood.times(roots[:-1, None] ** 2 * (amounts - amounts[0]) / _NUDGE)[:, 1:]
     density = by_count @ roots**2

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from catalogdb.fitter.population.model import Model, single
+from catalogdb.fitter.population.model import Model, to_float32
 from catalogdb.fitter.population.parameters import Values
 
 Backward = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -77,7 +77,7 @@ class Patterns:
         variances, mixes = (part[..., most] for part in np.linalg.eigh(weighed @ weighed.swapaxes(1, 2)))
         mixes /= np.sqrt(np.where(variances > 1e-12 * variances[:, :1], variances, np.inf))[:, None]
         of_sums = mass.swapaxes(1, 2) @ mixes
-        every = cls(model, of_sums * scale[..., None] ** 2, single(of_sums), probe)
+        every = cls(model, of_sums * scale[..., None] ** 2, to_float32(of_sums), probe)
         n_patterns = np.sum(every._misfits(checks, counts) > _ALLOWED_MISFIT) + 1
         return cls(model, every.of_mass[..., :n_patterns].copy(), every.of_sums[..., :n_patterns].copy(), probe)
 
@@ -109,6 +109,6 @@ class Patterns:
     def _misfits(self, mass: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """With one pattern, two, and so on, for masses (block, trial, node and class)."""
         mass = mass * counts[:-1, None, None]
-        exact = np.sum(self.probe.swapaxes(0, 1) @ single(mass).swapaxes(1, 2), axis=0)[..., None]
+        exact = np.sum(self.probe.swapaxes(0, 1) @ to_float32(mass).swapaxes(1, 2), axis=0)[..., None]
         found = np.einsum("iap,atp->itp", self.rows(self.probe), mass @ self.of_mass, optimize=True).cumsum(axis=2)
         return counts.sum() * np.mean(np.minimum(((found - exact) / (exact + counts[-1] + 1)) ** 2, 1), axis=(0, 1))

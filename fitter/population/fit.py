@@ -25,7 +25,8 @@ from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem, 
 
 _FIRST_TABLE_ENTRIES, _FEWEST_FIRST_STARS, _MOST_FIRST_STARS = 20_000_000, 300, 3000
 _FEW_STARS, _MANY_STARS = 1000, 10_000
-_COARSE, _FINE_BY_BANDS = 4, {1: 0.45, 2: 0.45, 3: 0.7}  # the size of the patches
+# The size of the patches, where 1 is the usual: for few stars in many bands, and for many stars by the number of bands
+_COARSE, _FINE_BY_BANDS = 4, {1: 0.45, 2: 0.45, 3: 0.7}
 _GROWTH = 8  # in stars, from one round to the next
 _MOST_FIRST_ROUNDS, _MOST_FINAL_ROUNDS = 8, 4
 _N_SCOUTS, _N_CLIMBERS = 256, 3
@@ -166,6 +167,9 @@ def _suited(problem: Problem, n_stars: int) -> Problem:
 
 
 def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.Generator) -> Solution:
+    """Rounds with a few stars find the ranges, and larger ones narrow them. The sampling is repeated if its draws
+    leave the ranges or the patterns that it was given.
+    """
     problem = _suited(problem, stars.size)
     fit = _Fit(replace(problem, coarseness=max(problem.coarseness, 1)), stars.take(rng.permutation(stars.size)), rng)
     guess = fit.first_round().guess
@@ -191,6 +195,7 @@ def fit_population(problem: Problem, stars: Stars, min_ess: int, rng: np.random.
         # Chains that have not spread would give too few patterns, and the next climb would leave them behind.
         trials = {name: np.ravel([new, found.guess.trials[name]], "F") for name, new in sampled.guess.trials.items()}
         found = fit.round(replace(sampled.guess, ranges=ranges, trials=trials), fit.stars)
+    # Less that of a field of contaminants alone, whose likeliest number is that of the stars
     best = likelihood.log_likelihood(peak.point[None])[0] - stars.size * (np.log(stars.size) - 1)
     draws = Draws.at(likelihood.model, chains.points)
     mass_per_star = likelihood.model.mass_per_star(draws.values)

@@ -31,7 +31,7 @@ class Members(NamedTuple):
 
 class Form(Protocol):
     def __hash__(self) -> int:
-        """What is computed for a form is kept."""
+        """A form is part of the key under which `Survey` keeps its patches and trees."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,7 +76,7 @@ def feh_levels(values: Values) -> np.ndarray:
 
 
 def values_of_levels(levels: np.ndarray) -> Values:
-    """Some that give these levels."""
+    """An inverse of `feh_levels`. Any floor below the levels will do."""
     floor = levels[:, 0] - 1
     ratios = (levels[:, :-1] - floor[:, None]) / (levels[:, 1:] - floor[:, None])
     rises = {name: ratios[:, order - 1] ** order for order, name in enumerate(FEH_RISES, 1)}

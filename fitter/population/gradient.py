@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from catalogdb.fitter.population.likelihood import LEAST_DENSITY, Likelihood
-from catalogdb.fitter.population.model import Mapper, single
+from catalogdb.fitter.population.model import Mapper, to_float32
 from catalogdb.fitter.population.parameters import Parameters, Values
 
 _NUDGE = 1e-5
@@ -57,7 +57,7 @@ def posterior_and_gradient(
         unscaled, backward = likelihood.columns.amounts(stellar, screens)
         amounts = unscaled / (seen := likelihood.stars_in(unscaled))
 
-        scaled = single(counts[:, :-1, None] * amounts).reshape(len(points), -1)
+        scaled = to_float32(counts[:, :-1, None] * amounts).reshape(len(points), -1)
         parts = (apply if len(pieces) > 1 else map)(
             lambda rows: _over_stars(likelihood, rows, scaled, counts[:, -1].astype(np.float32)), pieces
         )

@@ -41,17 +41,13 @@ class _Walkers:
     def __init__(
         self, target: Target, points: np.ndarray, covariance: np.ndarray, n_positive: int, rng: np.random.Generator
     ) -> None:
-        self.target, self.points, self.covariance, self.n_positive, self.rng = (
-            target,
-            points,
-            covariance,
-            n_positive,
-            rng,
-        )
+        self.target, self.n_positive, self.rng = target, n_positive, rng
+        self.points, self.covariance = points, covariance
         self.height, self.slope = target(points)
         self.stride, self.n_leaps = 0.2, 0
 
     def _drift(self, points: np.ndarray, velocity: np.ndarray, time: np.ndarray) -> None:
+        """Moves in place. At zero a chain is reflected in the covariance's metric, which keeps its energy."""
         walls, chains, time = slice(self.n_positive), np.arange(len(points)), time.copy()
         for _ in range(_MOST_BOUNCES):
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -62,9 +58,8 @@ class _Walkers:
             time -= moved
             if not (bounces := time > 0).any():
                 return
-            velocity -= (2 * bounces * velocity[chains, wall] / self.covariance[wall, wall])[:, None] * self.covariance[
-                wall
-            ]
+            kick = 2 * bounces * velocity[chains, wall] / self.covariance[wall, wall]
+            velocity -= kick[:, None] * self.covariance[wall]
         velocity[bounces] = np.nan  # the move is refused
 
     def move(self) -> float:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from catalogdb.fitter.population.columns import Columns
-from catalogdb.fitter.population.model import Mapper, Model, Stars, single
+from catalogdb.fitter.population.model import Mapper, Model, Stars, to_float32
 
 LEAST_DENSITY = 1e-3  # patterns can make a star's density negative, if nothing explains it
 _SUMS_AT_ONCE = 8_000_000
@@ -57,7 +57,7 @@ class Likelihood:
 
     def times(self, amounts: np.ndarray) -> np.ndarray:
         """(star, trial): the table times (trial, block, column)."""
-        return self.table.reshape(len(self.table), -1) @ single(amounts.reshape(len(amounts), -1)).T
+        return self.table.reshape(len(self.table), -1) @ to_float32(amounts.reshape(len(amounts), -1)).T
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         counts = points[:, : self.n_counts] ** 2

@@ -21,8 +21,8 @@ _STAR_STEP_SIGMAS = 0.6  # stars so close are fitted as one, which narrows their
 _LEAST_SCATTER = 0.02  # of a bright flux: the lattice blurs the models by more
 
 
-def single(numbers: np.ndarray) -> np.ndarray:
-    """In single precision, without the tiny numbers whose products would be subnormal, and slow."""
+def to_float32(numbers: np.ndarray) -> np.ndarray:
+    """Without the tiny numbers whose products would be subnormal, and slow."""
     return np.where(np.abs(numbers) > 1e-18, numbers, 0).astype(np.float32, copy=False)
 
 
@@ -99,5 +99,5 @@ class Model:
             for node, (tree, weights, _) in enumerate(placed):
                 if tree and weights:
                     found = class_sums(tree, weights, some.photometry, log_scale, n_blocks * n_classes)
-                    sums[rows, :, node] = single(found).reshape(-1, n_blocks, n_classes)
+                    sums[rows, :, node] = to_float32(found).reshape(-1, n_blocks, n_classes)
         return sums.reshape(len(sums), n_blocks, -1)

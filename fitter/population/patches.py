@@ -43,7 +43,7 @@ class Patches:
         return Patches(*(column[rows] for column in vars(self).values()))
 
     def merged(self, resolution: Resolution, apart: np.ndarray | bool = False) -> "Patches":
-        """Each class has edges of its own, so that the classes fill each other's gaps."""
+        """Those marked `apart` merge only with each other. Each class has its own edges, to fill the others' gaps."""
         if not len(self):
             return self
         steps = in_steps(self.flux, _SKY_SIGMAS * resolution.sky_sigma, _FINEST_FRACTION) / resolution.coarseness

@@ -50,6 +50,7 @@ class Draws:
 
     @classmethod
     def at(cls, model: Model, points: np.ndarray) -> "Draws":
+        """From points as `Likelihood` has them."""
         roots, coordinates = np.split(points, [model.form.shape[0] + 1], axis=1)
         values = model.parameters.values(coordinates)
         return cls(values, roots[:, :-1] ** 2 * model.mass_per_star(values), roots[:, -1] ** 2, model.model_error)

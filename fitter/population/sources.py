@@ -55,6 +55,7 @@ class Sources:
         Real stars lie between a grid's isochrones, and between its masses, often by many times their errors.
         """
         labels, log_flux = self.labels, self.log_flux[self.mixtures.foreground, 0]
+        # Each star's place in a colour-magnitude diagram, and the indices of its isochrone and mass ratio
         place = np.stack([COLOUR_K / 10 ** labels["logt"], 2.5 * labels["logl"] / 1.5], axis=1)
         sequence = np.stack([np.unique(labels[name], return_inverse=True)[1] for name in ("loga", "feh", "q")], axis=1)
         following = _next_in_sequence(sequence, labels["mini"], place)
@@ -67,6 +68,7 @@ class Sources:
 
         spread = _ALONG * covariance(along)
         for nearest in _nearest_on_adjacent_sequences(sequence, place):
+            # Only the part of the step that is across the isochrone, since the rest is counted above
             slide = np.sum((place[nearest] - place) * tangent, axis=1) / np.maximum(np.sum(tangent**2, axis=1), 1e-12)
             spread += _ACROSS * covariance(log_flux[nearest] - log_flux - slide.clip(-1, 1)[:, None] * along)
         return spread
@@ -88,7 +90,7 @@ def _nearest_on_adjacent_sequences(sequence: np.ndarray, place: np.ndarray) -> l
 
     The first age and metallicity look up instead. Single stars have no width in mass ratio.
     """
-    sizes, apart = sequence.max(axis=0) + 2, 1000
+    sizes, apart = sequence.max(axis=0) + 2, 1000  # so far apart in one tree that no search leaves its sequence
 
     def coordinates(sequence: np.ndarray) -> np.ndarray:
         return np.column_stack([apart * np.ravel_multi_index(tuple(sequence.T), sizes), place])

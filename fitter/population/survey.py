@@ -105,6 +105,7 @@ class Survey:
     def _slope_factor(self, slope: float, log_mass: np.ndarray) -> np.ndarray:
         """Another slope tilts the weights, and changes the mass that goes with them."""
         stars = self.sources
+        # The change in the IMF's normalization is the same for every star, so it is read from the commonest.
         star = np.argmax(stars.per_solar_mass(REFERENCE_SLOPE))
         factor = stars.per_solar_mass(slope)[star] / stars.per_solar_mass(REFERENCE_SLOPE)[star]
         return factor * np.exp((slope - REFERENCE_SLOPE) * (log_mass - log_mass_over_break(stars.labels["mini"][star])))

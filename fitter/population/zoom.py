@@ -22,7 +22,8 @@ def reach(priors: Ranges, model: Model, likely: Values, n_sigmas: float) -> Rang
     for name in least.keys() & model.parameters.free:
         (low, high), (lowest, highest) = model.parameters.ranges[name], priors[name]
         centre, margin = np.median(likely[name]), 0.1 * (high - low)
-        is_held = lowest < low > centre - margin or highest > high < centre + margin
+        # Against an end that the prior does not have, the spread is no guide, so the range moves without shrinking.
+        is_held = (low > lowest and centre - margin < low) or (high < highest and centre + margin > high)
         half = max(
             n_sigmas * max(np.ptp(np.quantile(likely[name], [0.07, 0.93])) / 3, least[name]), (high - low) / 2 * is_held
         )

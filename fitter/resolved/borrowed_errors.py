@@ -38,8 +38,9 @@ def borrow_errors(
     together = tests.is_simultaneous & tests.is_listed(n_needed)
     if together.sum() >= MIN_TOGETHER:
         borrowed = _of_a_neighbour(tests.inputs[together], residuals[together], flux, rng)
-    for band, seen in enumerate(tests.recovered.T if together.sum() < MIN_FOR_LOSSES else ()):
-        own = _of_a_neighbour(tests.inputs[seen, band, None], residuals[seen, band], flux[:, [band]], rng)
-        borrowed[:, band] = np.where(np.isnan(borrowed[:, band]), own, borrowed[:, band])
+    if together.sum() < MIN_FOR_LOSSES:
+        for band, seen in enumerate(tests.recovered.T):
+            own = _of_a_neighbour(tests.inputs[seen, band, None], residuals[seen, band], flux[:, [band]], rng)
+            borrowed[:, band] = np.where(np.isnan(borrowed[:, band]), own, borrowed[:, band])
     bias, scatter = bias_and_scatter(curves, flux)
     return flux + bias + scatter * borrowed

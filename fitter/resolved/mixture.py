@@ -169,7 +169,8 @@ class _Training:
 
     def _standardized(self, component: Component) -> tuple[np.ndarray, np.ndarray]:
         """The residuals in widths from the mean, and the widths' logarithms. Both are 0 where a band saw nothing."""
-        mean, log_width = (np.array(list(map(Places.read, self.in_bands, each))) for each in component[1:3])
+        heights = component.mean, component.log_width
+        mean, log_width = (np.array(list(map(Places.read, self.in_bands, each))) for each in heights)
         return (self.residuals - mean) * np.exp(-log_width) * self.seen, log_width * self.seen
 
     def _log_density(self, component: Component, z: np.ndarray, log_width: np.ndarray) -> np.ndarray:
@@ -178,6 +179,7 @@ class _Training:
         if not self.is_correlated:
             return log_density - 0.5 * (z * z).sum(axis=0)
         pairs = iter(_pairs(component, self.places, np.arange(len(z))))
+        # The lower triangle of the correlations, which becomes the covariance that the earlier bands leave
         left = [[*(next(pairs) * (self.seen[a] & self.seen[b]) for b in range(a)), 1.0] for a in range(len(z))]
         for b in range(len(z)):
             log_density -= 0.5 * (z[b] ** 2 / left[b][b] + np.log(left[b][b]))

@@ -17,7 +17,7 @@ MIN_SIMULTANEOUS = 100  # tests with every band's input, for a joint completenes
 MIN_FOR_MIXTURE = 50  # recovered tests in each band
 MIN_FOR_TRENDS = 500  # with fewer, the mixture has one shape at every brightness, about the bands' own curves
 
-_KNOT_STEP_MAG, _ONE_STEP_MAG = 0.5, 100
+_KNOT_STEP_MAG, _ONE_STEP_MAG = 0.5, 100  # the latter spans all the tests
 _MOST_TESTS = 150_000  # more would change a fit little, and slow it
 
 

@@ -45,7 +45,7 @@ def _is_held(fine: Problem, problem: Problem, values: Values) -> bool:
     for name in _LEAST_REACH:
         (low, high), (lowest, highest) = fine.ranges[name], problem.ranges[name]
         first, last = np.quantile(values[name], [0.02, 0.98]) + np.array([-0.05, 0.05]) * (high - low)
-        if lowest < low > first or highest > high < last:
+        if (low > lowest and first < low) or (high < highest and last > high):
             return True
     return False
 
