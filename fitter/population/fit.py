@@ -157,11 +157,13 @@ class _Fit:
 def _suited(problem: Problem, n_stars: int) -> Problem:
     """With as much detail as the stars can show.
 
-    Many stars, or a cluster's, show the ripples between patches. Finer ones cost little in few bands, and much in many.
+    Many stars, or a cluster's, show the ripples between patches. Finer ones cost little in few bands, but much in
+    many, or with the nodes that a free IMF adds.
     """
     form, n_bands = problem.form, len(problem.survey.sky_sigma)
     if not isinstance(form, History) or n_stars > _MANY_STARS:
-        return replace(problem, coarseness=_FINE_BY_BANDS.get(n_bands, 1))
+        has_free_imf = np.ptp(problem.ranges["imf_slope"]) > 0
+        return problem if has_free_imf else replace(problem, coarseness=_FINE_BY_BANDS.get(n_bands, 1))
     coarseness = _COARSE if n_stars < _FEW_STARS and n_bands not in _FINE_BY_BANDS else 1
     return replace(problem, form=History.of_bins(form.bin_edges, form.feh), coarseness=coarseness)
 
