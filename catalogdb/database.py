@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from catalogdb.base.display import ReadableList
+from catalogdb.errors import CatalogError
 from catalogdb.storage.connection import Parameters, connect, querying, run_query
 from catalogdb.storage.store import Store
+from catalogdb.wording import argument
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from catalogdb.api.plots import Plots
     from catalogdb.api.populations import Populations
     from catalogdb.api.resolved import Resolved
+    from catalogdb.citations.credits import Citations
     from catalogdb.export.frames import AnyTable, TableFormat
     from catalogdb.fitting.api import FitReport
     from catalogdb.fitting.plan import ConfigSource
@@ -371,6 +374,31 @@ class Database:
         from catalogdb.export.rows import Rows
 
         return export(Rows(self._select(release, config, region, where), view, columns), path, format, overwrite)
+
+    def cite(
+        self,
+        release: str | None = None,
+        config: str | None = None,
+        *,
+        cluster: str | None = None,
+        population: str | None = None,
+    ) -> Citations:
+        """The models, maps and methods that a fit used, with their papers. It has `bibtex()` and `bibcodes()`.
+
+        :param release: The stars' release. By default, the newest.
+        :param config: A config's name. By default, the one last fitted to the release.
+        :param cluster: The name of a cluster fit, in place of those two.
+        :param population: The name of a population fit, likewise.
+        """
+        from catalogdb.citations import stored
+
+        if sum(map(bool, (release or config, cluster, population))) > 1:
+            raise CatalogError(f"Name one fit: by {argument('cluster')}, {argument('population')}, or its config.")
+        if cluster:
+            return stored.of_cluster(self.store, cluster)
+        if population:
+            return stored.of_population(self.store, population)
+        return stored.of_config(self.store, release, config)
 
     def simulate(self, release: str, n_stars: int, config: ConfigSource = None, **options: Any) -> Release:
         """Add a release drawn from the priors of a config. The stars' true parameters go in the view `truth`.

@@ -8,6 +8,7 @@ import typer
 
 from catalogdb.cli import (
     admin,
+    cite,
     cluster,
     core,
     demo,
@@ -36,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _MODELS, _SCIENCE = (grid, dust, noise, offsets), (cluster, resolved, population)
-for module in (demo, star, core, ingest, *_MODELS, *_SCIENCE, plot, export, fetch, admin):
+for module in (demo, star, core, ingest, *_MODELS, *_SCIENCE, plot, export, cite, fetch, admin):
     app.add_typer(module.app)
 
 

@@ -1,6 +1,7 @@
 """`init`, `fit`, `sql` and `status`."""
 
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -79,6 +80,8 @@ def fit(
         typer.echo("Interrupted. The stars fitted so far are saved; run the same command to resume.", err=True)
         raise typer.Exit(130) from None
     typer.echo(report)
+    if report.n_fitted:
+        typer.echo(f"`catalogdb cite {shlex.quote(str(db))}` lists the models, maps and methods to cite.")
 
 
 @app.command()

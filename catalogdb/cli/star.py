@@ -47,6 +47,8 @@ def star(
     sed: Annotated[Path | None, _file("Draw the fluxes against the best model.")] = None,
     corner: Annotated[Path | None, _file("Draw the posterior over each pair of quantities.")] = None,
     posteriors: Annotated[Path | None, _file("Draw the posterior over each quantity alone.")] = None,
+    cite: Annotated[bool, Option("--cite", help="List the models, maps and methods to cite.")] = False,
+    bibtex: Annotated[Path | None, _file("Write their papers as BibTeX.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace output files that exist.")] = False,
 ) -> None:
     """Fit one star from typed values or a small file, with no database."""
@@ -56,12 +58,15 @@ def star(
     from catalogdb.single.typed import assignments
 
     _spare_pandas()
-    asked = {"table": table, "draws": draws, "latex": latex, "sed": sed, "corner": corner, "posteriors": posteriors}
+    asked = {"table": table, "draws": draws, "latex": latex, "bibtex": bibtex}
+    asked |= {"sed": sed, "corner": corner, "posteriors": posteriors}
     outputs = {kind: user_path(path) for kind, path in asked.items() if path}
     check_outputs(outputs, overwrite)
     file, lines = _divided(words or [])
     fit = fit_one(Sources(file, gaia, survey, columns, config), assignments([*lines, *(settings or ())]), db)
     typer.echo(fit)
+    if cite:
+        typer.echo(fit.cite())
     for kind, path in outputs.items():
         write_output(fit, kind, path, overwrite)
         typer.echo(f"Wrote {path}.")

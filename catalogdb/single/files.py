@@ -29,7 +29,7 @@ def check_outputs(outputs: Mapping[str, Path], overwrite: bool) -> None:
 
 
 def write_output(fit: StarFit, kind: str, path: Path, overwrite: bool) -> None:
-    """`kind` is a method of the fit."""
+    """`kind` is a method of the fit, or "bibtex"."""
     if kind in FIGURES:
         save(getattr(fit, kind)(), path, overwrite)
     elif kind in TABLES:
@@ -37,6 +37,10 @@ def write_output(fit: StarFit, kind: str, path: Path, overwrite: bool) -> None:
 
         write_table(getattr(fit, kind)("arrow"), path, overwrite=overwrite, provenance=fit.provenance)
     else:
-        *headings, row = fit.latex(header=True).splitlines()
         with appearing_whole(path, overwrite) as draft:
-            draft.write_text("".join(f"% {line}\n" for line in headings) + f"{row}\n", "ascii")
+            draft.write_text(f"{fit.cite().bibtex() if kind == 'bibtex' else _latex_row(fit)}\n", "utf-8")
+
+
+def _latex_row(fit: StarFit) -> str:
+    *headings, row = fit.latex(header=True).splitlines()
+    return "".join(f"% {line}\n" for line in headings) + row

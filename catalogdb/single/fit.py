@@ -83,7 +83,7 @@ def _notes(job: Job, measured: list[str], summary: Mapping[str, Any]) -> Iterato
     if "parallax" in measured and G_BAND in observed.bands:
         if job.settings.gaia_systematics:
             yield "The parallax is taken to be Gaia's, so its error was widened. gaia_systematics=false prevents that."
-        if not observed.has_zero_point and abs(observed.values["parallax"] * _ZERO_POINT_SHARE) < -QUASAR_MEDIAN_MAS:
+        if not observed.zero_point and abs(observed.values["parallax"] * _ZERO_POINT_SHARE) < -QUASAR_MEDIAN_MAS:
             remedy = f"add parallax_zero_point={QUASAR_MEDIAN_MAS}, or the star's own"
             yield f"The parallax was not corrected. If it is as Gaia published it, {remedy}."
     if blending := summary["gaia_blending"]:

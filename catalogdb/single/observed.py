@@ -37,7 +37,7 @@ class Observed:
     values: Mapping[str, float] = field(default_factory=dict)  # under the names of the view `stars`; all are known
     notes: tuple[str, ...] = ()
     name: str | None = None
-    has_zero_point: bool = False  # whether its parallax was given one, be that 0
+    zero_point: str | None = None  # of its parallax, as an ingest describes it; None if it was given none, not even 0
 
     @property
     def bands(self) -> list[str]:
@@ -52,9 +52,9 @@ class Observed:
         return "ra" in self.values
 
     def __or__(self, later: "Observed") -> "Observed":
-        has_zero_point = (later if "parallax" in later.values else self).has_zero_point
+        zero_point = (later if "parallax" in later.values else self).zero_point
         values = {**self.values, **later.values}
-        return Observed(values, self.notes + later.notes, later.name or self.name, has_zero_point)
+        return Observed(values, self.notes + later.notes, later.name or self.name, zero_point)
 
     def toward(self, l_deg: float, b_deg: float) -> "Observed":
         ra, dec = equatorial_of(np.array([l_deg]), np.array([b_deg]))
@@ -217,7 +217,8 @@ def _normalized(plan: Plan, batch: pa.RecordBatch, is_typed: bool = False) -> Ob
         notes.append(f"{outcome.capitalize()}: {listed}." if is_plain else f"Left out ({outcome}): {listed}.")
     if zero_point := row["parallax_zero_point"]:
         notes.append(f"A zero point of {zero_point:.3f} mas was subtracted from the parallax.")
-    return replace(observed, notes=tuple(notes), has_zero_point=zero_point is not None)
+    described = plan.parallax_zero_point.describe(bool(plan.position)) if plan.parallax_zero_point else None
+    return replace(observed, notes=tuple(notes), zero_point=None if zero_point is None else described)
 
 
 def _implausible(name: str) -> CatalogError:

@@ -22,6 +22,7 @@ from catalogdb.version import __version__
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from catalogdb.citations.credits import Citations
     from catalogdb.export.frames import AnyTable, TableFormat
     from catalogdb.single.figures import Figures
 
@@ -120,6 +121,14 @@ class StarFit(Readable):
                 shown.latex_row(self.name, self._summary, quantities) + remark,
             ]
         )
+
+    def cite(self) -> Citations:
+        """The models, maps and methods that this fit used, with their papers."""
+        from catalogdb.citations.fits import Fitted, citations
+
+        observed = self._job.observed
+        star = Fitted(self._job.bands, observed.values.__contains__, observed.zero_point)
+        return self._job.run(lambda plan, _: citations(self.name, plan.store, plan.config.settings, star))
 
     def sed(self) -> Figure:
         """The fluxes against the best model, with the residuals."""

@@ -85,9 +85,13 @@ class FieldRecipe(Ingredients):
         by_default = self._keeps("tracks", "atmospheres", "mini", "feh", "eep", "loga")
         return by_default if self.white_dwarfs is None else self.white_dwarfs
 
+    @property
+    def has_ultracool(self) -> bool:
+        return self._keeps("tracks", "atmospheres")
+
     def load(self, folder: Path = Path()) -> Physics:
         physics = super().load(folder)
-        return with_ultracool(physics) if self._keeps("tracks", "atmospheres") else physics
+        return with_ultracool(physics) if self.has_ultracool else physics
 
     def _keeps(self, *defaults: str) -> bool:
         return all(getattr(self, name) == FieldRecipe.model_fields[name].default for name in defaults)
