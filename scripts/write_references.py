@@ -1,6 +1,7 @@
 """Writes the reference pages of the manual from the code. Run `python -m scripts.write_references` after a change."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,11 @@ from catalogdb.simulate.survey import Survey
 
 ROOT = Path(__file__).resolve().parents[1]
 REGION = ("cone", "box", "galactic_box", "healpix", "moc")
+REGION_ROW = ("`REGION`", "Any of the options in the next table. A star must lie in every region given.")
+FEWEST_SHARING = 4
 NOTICE = "<!-- Written by scripts/write_references.py. -->"
+
+Row = tuple[str, str]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -29,30 +34,44 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
-def commands(command: Any, words: tuple[str, ...]) -> Iterator[str]:
-    if hasattr(command, "commands"):
-        for name, inner in command.commands.items():
-            yield from commands(inner, (*words, name))
-        return
-    context = typer.Context(command)
-    yield f"## {' '.join(words[1:])}\n\n`{' '.join([*words, *command.collect_usage_pieces(context)])}`"
-    yield " ".join(command.help.split())
-    region = REGION if {each.name for each in command.params} >= set(REGION) else ()
-    rows = described(command, [each for each in command.params if each.name not in ("db", *region)])
-    if region:
-        rows.append(("`REGION`", "Only stars in a region of the sky."))
-    if rows:
-        yield table(("Argument", "Meaning"), rows)
+def leaves(command: Any, words: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if not hasattr(command, "commands"):
+        yield words, command
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from leaves(inner, (*words, name))
 
 
-def described(command: Any, parameters: Iterable[Any]) -> list[tuple[str, str]]:
+def arguments(command: Any) -> list[Row]:
+    """The options of a region count as one."""
+    has_region = {each.name for each in command.params} >= set(REGION)
+    own = [each for each in command.params if each.name not in ("db", "database", *(REGION if has_region else ()))]
+    return described(command, own) + [REGION_ROW] * has_region
+
+
+def described(command: Any, parameters: Iterable[Any]) -> list[Row]:
     records = (parameter.get_help_record(typer.Context(command)) for parameter in parameters)
     return [(f"`{name}`", " ".join(meaning.split())) for name, meaning in filter(None, records)]
 
 
-def region_options() -> str:
-    fit = typer.main.get_command(app).commands["fit"]  # type: ignore[attr-defined]
-    return table(("Option", "Meaning"), described(fit, [each for each in fit.params if each.name in REGION]))
+def commands() -> Iterator[str]:
+    """An option that many commands share, to the letter, is described once."""
+    every = dict(leaves(typer.main.get_command(app), ("catalogdb",)))
+    counts = Counter(row for command in every.values() for row in arguments(command))
+    shared: dict[str, str] = {}
+    for (name, meaning), count in counts.most_common():
+        if count >= FEWEST_SHARING and name.startswith(("`-", REGION_ROW[0])):
+            shared.setdefault(name, meaning)
+    fit = every["catalogdb", "fit"]
+    yield f"## Shared options\n\n{table(('Option', 'Meaning'), shared.items())}"
+    yield table(("Region", "Meaning"), described(fit, [each for each in fit.params if each.name in REGION]))
+    for words, command in every.items():
+        usage = " ".join([*words, *command.collect_usage_pieces(typer.Context(command))])
+        yield f"## {' '.join(words[1:])}\n\n`{usage}`"
+        yield " ".join(command.help.split())
+        if own := [row for row in arguments(command) if row not in shared.items()]:
+            yield table(("Argument", "Meaning"), own)
+        if others := [name for name, meaning in arguments(command) if shared.get(name) == meaning]:
+            yield f"Shared: {', '.join(others)}."
 
 
 def settings(title: str, model: type[BaseModel], shared: type[BaseModel] = BaseModel) -> str:
@@ -79,9 +98,8 @@ def pages() -> dict[Path, str]:
     parts = {
         "commands": [
             "# Commands",
-            "`DB` is a database's folder. `REGION` stands for these options, all of which a star must meet:",
-            region_options(),
-            *commands(typer.main.get_command(app), ("catalogdb",)),
+            "`DB` is a database's folder.",
+            *commands(),
         ],
         "settings": [
             "# Settings",

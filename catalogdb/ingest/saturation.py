@@ -43,14 +43,14 @@ SATURATION = {
     **dict.fromkeys(("Gaia_BP_MAWb", "Gaia_BP_MAWf"), Saturation(2.0, 4.0, (-2.0384, 0.95282, -0.11018))),
     "Gaia_RP_MAW": Saturation(2.0, 3.5, (-13.946, 13.239, -4.23, 0.4532)),
     # WISE saturates from 8.1, 6.7, 3.8 and -0.4 mag, but its profile fits then use the wings. W1 and W3 stay within
-    # about their errors well beyond that, and W2 does not: docs/ingest.md has the figures.
+    # about their errors well beyond that, and W2 does not: docs/presets.md has the figures.
     "WISE_W1": Saturation(4.0),
     "WISE_W2": Saturation(6.7),
     "WISE_W3": Saturation(0.0),
     "WISE_W4": Saturation(-0.4),
 }
-# What saturation leaves, corrected or not: docs/ingest.md has the figures. It joins the error in quadrature, and grows
-# from nothing at the second of a band's magnitudes to its full size at the first.
+# Saturated stars scatter even after any correction (docs/presets.md has the figures), so their errors are widened.
+# band -> the band that decides, the magnitudes between which the addition falls from its full size to 0, and that size
 DOUBTS = {
     **dict.fromkeys(("Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"), ("Gaia_G_DR3", (2.0, 6.0), 0.06)),
     "WISE_W3": ("WISE_W3", (3.0, 3.8), 0.05),

@@ -1,4 +1,4 @@
-"""What is assumed of a star that has no position. docs/star.md measures what that costs."""
+"""What is assumed of a star that has no position. docs/star-inputs.md measures what that costs."""
 
 from collections.abc import Mapping
 from typing import Any
