@@ -8,10 +8,12 @@ import pytest
 import yaml
 from command_line import run
 from made_up.bayestar import write_bayestar
+from made_up.field_stars import brutus_grid
 
 import catalogdb
 from catalogdb import CatalogError
 from catalogdb.citations.credits import SOFTWARE, credit, credit_table
+from catalogdb.citations.fits import Fitted, citations
 from catalogdb.citations.papers import papers
 from catalogdb.fitter.physics.extinction import CURVES, MAGELLANIC_CURVES
 from catalogdb.models.downloads import DOWNLOADS
@@ -28,8 +30,8 @@ EVERY_DEFAULT_FIT = {
 GAIA_AND_2MASS = {"Riello2021", "MaizApellaniz2021", "Cohen2003"}
 
 
-def keys(citations):
-    return {paper.key for paper in citations.papers}
+def keys(found):
+    return {paper.key for paper in found.papers}
 
 
 @pytest.fixture
@@ -95,6 +97,23 @@ def test_one_star(archive, tmp_path):
     words = [f"{name}={value[0]}+-{value[1]}" for name, value in TWIN.items() if name not in ("l", "b")]
     assert "Choi et al. 2016" in run("star", *words, "--cite", "--bibtex", tmp_path / "star.bib")
     assert "@article{Choi2016," in (tmp_path / "star.bib").read_text()
+
+
+def test_imported_files_and_spectra(tmp_path):
+    db = catalogdb.init(tmp_path / "db")
+    file = shutil.copy(brutus_grid(tmp_path), tmp_path / "grid_mist_v9.h5")
+    bands = db.grids.import_file(file, "mist").metadata["bands"]
+    (tmp_path / "offsets_mist_v9.txt").write_text(f"{bands[0]} 1.01")
+    db.offsets.import_file(tmp_path / "offsets_mist_v9.txt", "theirs")
+
+    def cited(**more):
+        settings = {"grid": "mist", "offsets": "theirs", "galactic_prior": "flat"} | more
+        return citations("a test", db.store, settings, Fitted(bands, {"xp_flux"}.__contains__, None))
+
+    plain = {"Speagle2025", "Dotter2016", "Choi2016", "Kroupa2001", "Schlafly2016"}
+    spectra = {"DeAngeli2023", "Montegriffo2023", "Majewski2017", "Husser2013", "Allard2012", "Kurucz1993"}
+    assert keys(cited(use_xp=False)) == plain and keys(cited()) == plain | spectra
+    assert re.search("Offsets +brutus's +Speagle", str(cited()))
 
 
 def test_a_resolved_grid(tmp_path):

@@ -88,6 +88,7 @@ def test_the_guides_find_what_they_say(after):
     (cluster,) = rows(field, "SELECT n_members, age_gyr_p50, distance_p50 FROM clusters")
     assert list(cluster.values()) == pytest.approx([150, 1.0, 0.8], rel=0.15)
     assert rows(galaxy, "SELECT arg_max(loga_min, sfr_p50) AS loga FROM histories") == [{"loga": 8.5}]
+    assert "Dalcanton et al. 2015" in run("cite", Path(*after(galaxy)), "--population", "whole")
 
 
 def anchors(page):
