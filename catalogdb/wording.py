@@ -44,7 +44,7 @@ def either(python: str, command_line: str) -> str:
 
 
 def current_dialect() -> Dialect:
-    """For another process to speak, when it works for this one."""
+    """The dialect in use, to send to a worker process so that its errors are worded alike."""
     return _dialects[-1]
 
 

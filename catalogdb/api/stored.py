@@ -23,8 +23,8 @@ class StoredNoise(Asset):
             yield f"Quality cuts: {cuts}"
         if "n_tests" in facts:
             yield (
-                f"{facts['n_tests']:,} tests gave {facts['n_recovered']:,} recovered fluxes, "
-                f"without {facts['n_chance_matches']:,} chance matches."
+                f"{facts['n_tests']:,} tests gave {facts['n_recovered']:,} recovered fluxes. "
+                f"Chance matches left out: {facts['n_chance_matches']:,}."
             )
         else:
             yield f"It has a row for each of the {facts['n_models']:,} models of the grid {self.provenance['grid']!r}."

@@ -52,7 +52,7 @@ def delete(path: Path) -> None:
 
 
 def _machine() -> str:
-    """The same for all processes that can see each other's ids. Containers on one host cannot."""
+    """A name shared by all processes that can see each other's ids. Each container on a host has its own."""
     names = [os.uname().nodename]
     with suppress(OSError):
         names.append(str(Path("/proc/self/ns/pid").readlink()))

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """Those that this process may use, which under a batch system are fewer than the machine's."""
+    """The cores that this process may use, which under a batch system are fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -60,7 +60,7 @@ def export(rows: Rows, target: str | Path, format: str | None, overwrite: bool) 
 
 
 def _format_of(path: Path, format: str | None) -> str | None:
-    """None if the suffix is one of `WRITERS`, and calls for nothing special."""
+    """The format that is named, or that a special suffix implies. None leaves the choice to `WRITERS`."""
     if format and format not in FORMATS:
         raise CatalogError(f"Cannot export the format {format!r}. {suggest(format, FORMATS)}")
     format = format or SPECIAL_SUFFIXES.get(path.suffix.lower())

@@ -135,7 +135,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _cds_unit(unit: str) -> str | None:
-    """None if the CDS has no way to write it."""
+    """A unit in the CDS's notation, or None if that cannot express it."""
     from astropy.units import Unit
 
     try:

@@ -34,7 +34,7 @@ class Colours:
 
 
 class Table(pydantic.BaseModel):
-    """A table of a map. A field with an alias is the program's own, and no key of the file."""
+    """A TOML table of a column map. Fields with an alias are internal: a user's file cannot set them."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", defer_build=True)
 

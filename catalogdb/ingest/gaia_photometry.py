@@ -71,7 +71,7 @@ def needs_relation(colours: Colours, derived: Mapping[str, BandRule]) -> bool:
 
 
 def read_bands(rows: Rows, rules: Mapping[str, BandRule]) -> Photometry:
-    """Each band's fluxes and errors, as published or as they follow from what is."""
+    """Each band's fluxes and errors, as published, or else derived from colours and typical errors."""
     found = {band: read_band(rows, band, rule) for band, rule in rules.items() if not rule.colours}
     for band, (flux, _) in found.items():
         if rules[band].typical_errors:

@@ -99,7 +99,7 @@ def _pairs(rows: Rows, header: Header, columns: list[str]) -> pa.Table:
 
 
 def _ids(rows: Rows, column: str) -> pa.Array:
-    """As text, in the form that ingest gives them."""
+    """A column's ids as text, spelled as ingest stores them."""
     kind = pa.string() if is_text(rows.source.schema.field(column).type) else pa.int64()
     try:
         return read_ids(rows, Rule(column=column), 0, kind).cast(pa.string())

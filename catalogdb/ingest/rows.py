@@ -20,7 +20,7 @@ HUGE = 1e19  # NumPy and astropy fill masked values with 1e20
 
 
 class Rows:
-    """Also collects why rows must be set aside, and counts what was made of the values."""
+    """A batch of a file's rows. Reading it records which rows to set aside and why, and counts each value's outcome."""
 
     def __init__(self, source: Source, batch: pa.RecordBatch) -> None:
         self.source, self.batch = source, batch

@@ -28,7 +28,7 @@ class Saturation:
 
     @property
     def least_flux(self) -> float:
-        """That of the faintest star that is affected."""
+        """The flux of the faintest star that saturation affects."""
         return 10 ** (-0.4 * max(self.brightest_mag, self.onset_mag))
 
 

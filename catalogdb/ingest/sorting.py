@@ -83,7 +83,7 @@ class Sorter:
         return self._merged(runs)
 
     def _merged(self, runs: Sequence[_Run]) -> Iterator[pa.RecordBatch]:
-        """As many stretches of the curve as there are runs, each with about the same number of stars."""
+        """The runs' stars in order, merged one span of pixels at a time. Each span has about one run's worth."""
         samples = np.sort(np.concatenate([run.samples for run in runs]))
         edges = np.unique([0, *samples[np.arange(1, len(runs)) * len(samples) // len(runs)], END_OF_PLACES])
 

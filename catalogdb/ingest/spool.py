@@ -26,7 +26,7 @@ ORIGIN = ["_file", "_row"]
 
 @dataclass
 class Spool:
-    """With a sorter, the stars go there, and SQL sees only their ids."""
+    """Holds the rows that have been read. If there is a sorter, the stars go to it, and SQL sees only their ids."""
 
     folder: Path
     sorter: Sorter | None

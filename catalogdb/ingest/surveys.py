@@ -34,7 +34,7 @@ class Preset:
 
     @cached_property
     def band_columns(self) -> set[str]:
-        """Those that hint at the survey. A lone letter does not: `z` may be a redshift."""
+        """The columns whose names suggest this survey. A lone letter does not: `z` may be a redshift."""
         return {rule.column for rules in self.columns.bands.values() for rule in rules if len(rule.column) > 1}
 
 
@@ -62,7 +62,7 @@ def get_preset(name: str) -> Preset:
 
 @cache
 def survey_band_columns() -> Counter[str]:
-    """Each column that hints at a survey's band, and at how many surveys."""
+    """For each name of a column that suggests a band, how many surveys use that name."""
     presets = (preset for preset in map(get_preset, preset_names()) if not preset.needs_signature)
     return Counter(column for preset in presets for column in preset.band_columns)
 

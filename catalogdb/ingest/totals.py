@@ -23,7 +23,7 @@ SUBTOTAL = r"(?i)^\s*(grand |sub-?)?total\W*$"  # the only labels that count abo
 
 
 def is_summary(line: str) -> bool:
-    """For a line of text that lacks some of its cells, such as `Total: 20 stars` or psql's `(20 rows)`."""
+    """Whether a short line of text is a summary, such as `Total: 20 stars` or psql's `(20 rows)`."""
     return bool(LINE.fullmatch(line))
 
 

@@ -66,7 +66,7 @@ def has_other_spectra(header: Header) -> bool:
 
 
 def _sampled_columns(header: Header) -> tuple[str | None, str | None, str | None]:
-    """Those of the wavelength, the flux and its error, as the archive or VizieR names them."""
+    """The columns of the wavelength, the flux and its error, as the archive or VizieR names them."""
     flux, error = map(header.find, _ARCHIVE)
     if not (flux and (error := error or header.find("e_flux"))):
         return None, None, None

@@ -87,7 +87,7 @@ class SurveyModel:
         self._lock = threading.RLock()
 
     def noise(self, density_bin: int) -> Noise:
-        """One part of the noise model. It is kept with what it has learned, unless it is as large as the grid."""
+        """The noise in one bin of source density. It is cached, unless it has a row for every model."""
         if self.noise_model is None:
             return CatalogErrors()
         with self._lock:

@@ -22,7 +22,7 @@ class RegionPrior(NamedTuple):
 
 
 class PopulationPrior:
-    """Its regions are the fit's, numbered as they are stored, without those that could not be fitted."""
+    """A population fit as each star's prior. The regions that could be fitted are numbered in their stored order."""
 
     def __init__(self, asset: Asset, grid: ResolvedGrid, label: str | None) -> None:
         self.asset, self._grid = asset, grid
@@ -43,7 +43,7 @@ class PopulationPrior:
             )
 
     def regions(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-        """Each star's."""
+        """The number of each star's region."""
         if self._cells is None:
             return np.full(len(ra), USUAL)
         if np.isnan(ra).any():

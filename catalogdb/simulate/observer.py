@@ -22,7 +22,7 @@ class Mock(NamedTuple):
 
 
 class Observer:
-    """One bin of source density. The methods take some models' numbers and their fluxes, (star, band)."""
+    """Observes stars in one bin of source density. Its methods take models' numbers and fluxes (star, band)."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Observer:
         self.least_flux = 10 ** (-0.4 * np.array(list(limits.values()))) * survey.offsets[self.limited]
 
     def chance(self, models: np.ndarray, flux: np.ndarray) -> np.ndarray:
-        """Of being recovered."""
+        """Each model's probability of being recovered."""
         return self.noise.covers(models) * (1.0 if self.kind == "gaussian" else self.noise.recovered(models, flux))
 
     def measure(self, models: np.ndarray, flux: np.ndarray, rng: np.random.Generator) -> np.ndarray:

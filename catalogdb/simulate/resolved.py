@@ -28,7 +28,7 @@ def _mass_formed(survey: SurveyModel, prior: np.ndarray, places: np.ndarray) -> 
 
 
 def _observe(observer: Observer, n_stars: int, rng: np.random.Generator) -> tuple[Mock, float]:
-    """Also the mass that formed before so many stars were listed. Limits apply to what is observed."""
+    """A catalog of `n_stars`, and the mass that had to form to give it. Limits apply to observed magnitudes."""
     survey, noise = observer.survey, observer.noise
     flux, places = survey.grid.fluxes(survey.bands), survey.grid.places()
     prior = survey.prior(survey.grid.weights(), places)

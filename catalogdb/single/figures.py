@@ -35,7 +35,7 @@ class Figures:
         return self._job.run(draw)
 
     def _fitted(self, plan: Plan) -> Database:
-        """It has every band of the plan, so that it needs no other tree."""
+        """A temporary database with the star fitted. It has every band of the plan, so it can reuse the plan's tree."""
         store = Store.create(tempfile.mkdtemp(dir=self._folder.name))
         for kind, name in plan.settings.assets().values():
             asset = open_asset(plan.store, kind, name)

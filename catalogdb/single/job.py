@@ -84,7 +84,7 @@ def _with_engine(plan: Plan) -> tuple[Plan, FieldEngine]:
 
 @cache
 def _temporary_store() -> tuple[Store, object]:
-    """Also the folder, which is deleted when the process ends."""
+    """A store for the models when there is no cache, and its folder, which is deleted when the process ends."""
     if user_cache.most_bytes():
         warnings.warn(
             f"Cannot write to the cache {user_cache.place()}, so each run builds the models again. "

@@ -32,7 +32,7 @@ _FURTHER = {"mini": Shown("Initial mass", "solMass")} | {name: Shown(name) for n
 
 
 def text_rows(summary: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Those that the grid has."""
+    """The report's row for each quantity that the grid has."""
     rounded = {name: _rounded(summary, name) for name in SHOWN}
     return [(shown.title, rounded[name].text(), shown.unit) for name, shown in SHOWN.items() if rounded[name].value]
 

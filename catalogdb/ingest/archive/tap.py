@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 
 class JobFailed(Exception):
-    """Only a new job can help."""
+    """The archive's job has failed or been lost, so it must be submitted again."""
 
 
 class Session(requests.Session):
@@ -138,7 +138,7 @@ class Service:
 
 
 def _brief(error: BaseException) -> str:
-    """In one line. A failed connection is told best by the innermost of its many wrappers."""
+    """An error's message in one line. For a failed connection, the innermost cause says the most."""
     inner: BaseException | None = error
     while inner is not None:
         if isinstance(inner, OSError) and inner.strerror:

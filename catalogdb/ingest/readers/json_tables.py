@@ -37,7 +37,7 @@ def read_json(path: Path) -> Source:
 
 
 def _usual_shape(document: Any) -> Any:
-    """Without a wrapper around the table. A lone record, records by name, and rows below their names become tables."""
+    """Unwrap the table. A lone record, a mapping of records, or rows below a row of names also become a table."""
     if _all_are(list, document) and len(document) > 1 and _are_names(document[0]):
         return {"columns": document[0], "data": document[1:]}
     if isinstance(document, dict) and isinstance(document.get("data"), dict):

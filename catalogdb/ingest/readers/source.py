@@ -31,7 +31,7 @@ class Source:
     header_text: str = ""  # what the file says of the table as a whole: titles, comments, keywords, the query
 
     def described(self, columns: Iterable[Mapping[str, Any]], header_text: str = "") -> "Source":
-        """With the `unit`, `ucd` and `description` that a file gives for each column `name`."""
+        """A copy with the `unit`, `ucd` and `description` that a file gives for each column `name`."""
         # astropy keeps a UCD in `meta`, which it may write as a list of pairs.
         given = [ChainMap(dict(each), *_listed(each.get("meta") or {})) for each in columns]
         units, ucds, descriptions = (
@@ -113,7 +113,7 @@ def with_masks_applied(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def with_astropy_header(source: Source, yaml_lines: list[str]) -> Source:
-    """With what the header says that astropy writes into HDF5 and Parquet files."""
+    """Add the units and descriptions from the YAML header that astropy writes into HDF5 and Parquet files."""
     from astropy.table.meta import get_header_from_yaml
 
     header = get_header_from_yaml(yaml_lines)

@@ -139,7 +139,7 @@ def _misfit(path: Path, line: str, fault: str) -> CatalogError:
 
 
 def only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
-    """Without empty rows and comments. #DIV/0! is no comment, nor is #12 where the first column holds names."""
+    """Drop empty rows and comments. #DIV/0! is not a comment, nor is #12 if the first column holds names."""
     first, batch = pc.fill_null(columns[0], ""), pa.record_batch(columns, names)
     if (unwanted := pc.starts_with(first, "#")).true_count:
         name = "" if all_match(columns[0].filter(pc.invert(unwanted)), NUMBER.pattern) else r"|\d+\b.*"

@@ -108,7 +108,7 @@ class DustMap(Readable):
 
     @property
     def outlier_share(self) -> float:
-        """Of the stars, such as those with dust of their own. A built map passes over them, so its prior has a tail."""
+        """The share of stars that a built map does not describe, as with dust of their own: its prior's tail."""
         return float(self.asset.metadata.get("outlier_share", 0))
 
     @cached_property

@@ -26,7 +26,7 @@ DEFAULT_FEH = expand_axis(
 
 
 class FieldRecipe(Ingredients):
-    """With no more than its `bands`, this is the built-in grid."""
+    """A recipe that sets only `bands` gives the built-in grid."""
 
     kind: Literal["field"] = Field(default="field", description='"field", or "resolved" for the other kind of recipe.')
     mini: Axis | None = Field(

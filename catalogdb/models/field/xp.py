@@ -107,7 +107,7 @@ class SpectralModels:
     def _light(
         self, labels: np.ndarray, slopes: np.ndarray, family: Family = Family.STARS
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Of single stars, from _SURFACE and log L."""
+        """Single stars' magnitudes, and their changes across a cell, from the labels _SURFACE and log L."""
         magnitudes, changes = self._surfaces(family).at(labels[:, :3], slopes[:, :3])
         magnitudes -= 2.5 * labels[:, 3:]
         changes -= 2.5 * slopes[:, 3:]

@@ -70,7 +70,7 @@ def dolphot_flux(band: Band, presets: Sequence[str]) -> float:
 
 
 def _number_file(path: Path) -> NumberFile | None:
-    """None for a table that names its columns."""
+    """The file as bare columns of numbers, or None if it is a table that names its columns."""
     if ".matchfake" in map(str.lower, path.suffixes):
         return NumberFile.open(path)
     try:
@@ -133,7 +133,7 @@ def _after_cuts(tests: Tests, columns: dict[str, np.ndarray]) -> tuple[Tests, np
 
 
 def _band_columns(source: Source, bands: Sequence[str], kinds: Sequence[str]) -> list[str]:
-    """For each band, the upper-case name of its column of the first of these kinds that the file has."""
+    """Each band's column, in upper case. `kinds` are the endings to look for, best first."""
     present = {name.upper() for name in source.schema.names}
     with_camera = [stem for stem in stems_of(present) if (parts := split_stem(stem)) and parts[0]]
     filters = [band.upper().rpartition("_")[2] for band in bands]
@@ -154,7 +154,7 @@ def _band_columns(source: Source, bands: Sequence[str], kinds: Sequence[str]) ->
 
 
 def _read_numbers(source: Source, wanted: Sequence[str], condition: str | None) -> dict[str, np.ndarray]:
-    """Those of these columns that the file has, by their upper-case names, and what the cuts make of each row."""
+    """The wanted columns that the file has, by their upper-case names, and each row's verdict under the cuts."""
     remedy = f"Give tests that have the columns of the cuts, or {argument('cuts', ALREADY_CUT)} for tests already cut."
     cuts = None if condition is None else Cuts.of(source, condition, remedy)
     pieces = {name: [np.empty(0)] for name in source.schema.names if name.upper() in wanted}

@@ -94,7 +94,7 @@ def _notes(recipe: ResolvedRecipe, stars: StarAxis, n_screens: int) -> Iterator[
 def build_resolved_grid(
     store: Store, recipe_path: Path, name: str, recipe: ResolvedRecipe | None = None
 ) -> ResolvedGrid:
-    """From the recipe in a file, or from one that is given as if it were."""
+    """Build the recipe at `recipe_path`. If `recipe` is given, that path only anchors its relative paths."""
     recipe = recipe or load_model(ResolvedRecipe, recipe_path)
     with stage_asset(store, "grids", name) as staged:
         physics = load_physics(recipe, recipe_path)

@@ -84,7 +84,7 @@ class ResolvedGrid:
 
     @property
     def faintest_mag(self) -> dict[str, float]:
-        """Its recipe left out the stars that are fainter than all of these, at its least distance and without dust."""
+        """By band. The grid lacks stars that are fainter than all of these, at its least distance and without dust."""
         return self.asset.provenance.get("recipe", {}).get("faintest_mag", {})
 
     def binary_factors(self, fraction: float) -> np.ndarray:
@@ -105,7 +105,7 @@ class ResolvedGrid:
         return self.stars["stars_per_solar_mass"] / alone.clip(1e-300)
 
     def screen_weights(self) -> np.ndarray:
-        """Each row of `dust`'s share of the prior."""
+        """The prior probability of each screen of dust, which is a row of `dust`."""
         from catalogdb.models.resolved.derived_weights import screen_factors
 
         if "screen_weight" in self.dust:

@@ -52,7 +52,7 @@ class ResolvedRecipe(DustLaw, Ingredients):
         return Binaries(self.binary_fraction, tuple(ratio for ratio in self.q if ratio and self.binary_fraction))
 
     def metallicities(self, evolution: Evolution) -> list[tuple[float, float]]:
-        """Each one's Z and [Fe/H]."""
+        """Z and [Fe/H] of each of the recipe's metallicities."""
         from_z = [(z, evolution.feh_of_z(z)) for z in self.z or ()]
         return from_z or [(evolution.z_of_feh(feh), feh) for feh in self.feh or ()]
 

@@ -20,7 +20,7 @@ _MILKY_WAY_RV = 3.1
 
 
 def dust_mixtures(grid: ResolvedGrid) -> tuple[np.ndarray, Mixtures]:
-    """Each screen's kind of dust, and those kinds."""
+    """The index of each screen's pair of R_V and f_A, and the distinct pairs' curves and priors."""
     kinds, kind = np.unique(np.stack([grid.dust["rv"], grid.dust["f_a"]], axis=1), axis=0, return_inverse=True)
     prior, curve = np.bincount(kind, grid.screen_weights()) + 1e-300, np.digitize(kinds[:, 0], CURVE_EDGES_RV)
     foreground = int(np.abs(kinds - [_MILKY_WAY_RV, 1]).sum(axis=1).argmin())
@@ -53,7 +53,7 @@ def can_refine(grid: ResolvedGrid) -> bool:
 
 
 def refined_sources(grid: ResolvedGrid, bands: list[str], axes: Mapping[str, list[float]]) -> Sources:
-    """Those of the grid's own recipe, with other values of `loga` and `feh`."""
+    """The sources that the grid's recipe gives with other values of `loga` and `feh`."""
     stored, folder = grid.asset.provenance["recipe"], Path(grid.asset.provenance["recipe_folder"])
     changes = {**axes, "z": None, "distance": stored["distance"][:1]}
     recipe = ResolvedRecipe.of_stored({"binary_fraction": 0} | stored | changes)  # 0.1.0's recipes had no binaries

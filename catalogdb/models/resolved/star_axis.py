@@ -54,7 +54,7 @@ def star_layers(recipe: ResolvedRecipe, physics: Physics) -> Iterator[StarAxis]:
 
 
 def _cells(recipe: ResolvedRecipe, physics: Physics, metals: _Metals) -> list[MassCells]:
-    """By mass ratio, and labelled with the recipe's own ages. The IMF is that at birth: dead stars are just absent."""
+    """One metallicity's cells, for each mass ratio. The IMF is that at birth, so dead stars are simply absent."""
     by_age = []
     isochrones = physics.evolution.isochrones(recipe.loga, metals.feh)
     for loga, points in zip(recipe.loga, isochrones, strict=True):

@@ -26,7 +26,7 @@ def whole(physics: Physics) -> Physics:
 
 
 def _whole_mist() -> Tracks:
-    """With the pulsing AGB, and with the two gaps of their source filled."""
+    """MIST's tracks with the pulsing AGB added, and the two gaps in their source filled."""
     tracks = bundled.load_tracks("mist")
     states = tracks.states.copy()
     heavy = np.searchsorted(tracks.mini, HEAVIEST_POOREST)

@@ -24,7 +24,7 @@ def load_xp_calibration() -> Calibration:
 
 
 def calibration_digest() -> str:
-    """It changes whenever the corrected spectra do."""
+    """A hash that changes whenever the corrected spectra do."""
     return digest([checksum(XP_CALIBRATION), checksum(bundled.CALIBRATION)])
 
 
