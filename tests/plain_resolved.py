@@ -34,11 +34,25 @@ def is_percentile(value, level, values, probability, slack=1e-3):
     return probability[values < value].sum() - slack <= level <= probability[values <= value].sum() + slack
 
 
-def percentiles_in_cells(levels, values, probability):
+def _cumulative_in_cells(values, probability):
     """With half of each distinct value's probability spread evenly to the midpoint on each side, if it has one."""
     axis, place = np.unique(values, return_inverse=True)
     points = np.interp(np.arange(-1, 2 * len(axis)) / 2, np.arange(len(axis)), axis)
-    return np.interp(levels, np.append(0, np.cumsum(np.repeat(np.bincount(place, probability) / 2, 2))), points)
+    return points, np.append(0, np.cumsum(np.repeat(np.bincount(place, probability) / 2, 2)))
+
+
+def percentiles_in_cells(levels, values, probability):
+    points, cumulative = _cumulative_in_cells(values, probability)
+    return np.interp(levels, cumulative, points)
+
+
+def percentile_error(percentiles, levels, values, probability, in_cells=False):
+    """The largest gap between a level and the cumulative probability at the percentile that is claimed for it."""
+    if in_cells:
+        below, through = (np.interp(percentiles + d, *_cumulative_in_cells(values, probability)) for d in (-1e-9, 1e-9))
+    else:
+        below, through = (values < percentiles[:, None]) @ probability, (values <= percentiles[:, None]) @ probability
+    return np.max([below - levels, levels - through], initial=0)
 
 
 def plain_posteriors(field):

@@ -199,7 +199,8 @@ class SurveyModel:
         stars, dust = axes(self.grid)
         tree = Tree(*(arrays[name] for name in Tree._fields))
         tolerance = 0.0 if self.settings.exhaustive else TOLERANCE
-        return Searchable(Fitter(tree, weights, stars, dust, tolerance), arrays["model_id"])
+        fitter = Fitter(tree, weights, stars, dust, tolerance, self.settings.percentile_error)
+        return Searchable(fitter, arrays["model_id"])
 
     def _reweighted(self, density_bin: int, region: int) -> Searchable:
         """Not kept on disk, since a field may have thousands of regions."""

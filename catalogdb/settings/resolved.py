@@ -28,6 +28,13 @@ class ResolvedSettings(Settings):
     band_offsets: dict[str, float] = Field(
         {}, description="A factor for the catalog's fluxes in each of some bands, in place of the stored set's."
     )
+    percentile_error: float = Field(
+        0.025,
+        ge=0,
+        le=0.1,
+        description="Broad posteriors are sampled, so that 95% keep every percentile within this much probability "
+        "of the whole sum. 0 never samples.",
+    )
 
     saturation_mag: dict[str, float] = Field(
         {}, description="A magnitude for each band that saturates. Models brighter than any of them are trimmed."
@@ -90,4 +97,5 @@ class ResolvedSettings(Settings):
         return self
 
     def idle(self) -> set[str]:
-        return super().idle() | {"population"} | ({"error_floor_mag"} if self.noise_model else set())
+        overruled = {"error_floor_mag": self.noise_model, "percentile_error": self.exhaustive}
+        return super().idle() | {"population"} | {name for name, reason in overruled.items() if reason}

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from catalogdb.fitter.constants import STATISTICS
-from catalogdb.fitter.jit import kernel, step
+from catalogdb.fitter.jit import inline, kernel, step
+from catalogdb.fitter.lane_math import square
+from catalogdb.fitter.lanes import WIDTH, load, splat, total
+from catalogdb.fitter.resolved.leaves import TALLY, Found
 from catalogdb.fitter.resolved.likelihood import Star
 from catalogdb.fitter.resolved.prefetch import prefetch
 from catalogdb.fitter.resolved.quantities import Axis, summarize
-from catalogdb.fitter.resolved.search import TALLY, Found, search
+from catalogdb.fitter.resolved.search import Effort, Room, search
 from catalogdb.fitter.resolved.tree import LEAF_SIZE, Tree, Weights
 from catalogdb.fitter.rng import uniform
 
@@ -55,66 +58,70 @@ class Fits(NamedTuple):
 
 @step
 def _marginalize(tree: Tree, found: Found, tally: np.void, by_star: np.ndarray, by_dust: np.ndarray) -> float:
-    """Normalize the weights and add them to both marginals. Returns the sum of their squares."""
+    """Add the weights to both marginals. Returns the sum of the models' squared probabilities."""
     squares = 0.0
     for place in range(tally["n_leaves"]):
         ahead = found.leaf[min(place + 2, tally["n_leaves"] - 1)] * LEAF_SIZE
         prefetch(tree.places[ahead : ahead + LEAF_SIZE])
-        scale = np.exp(found.log_scale[place] - tally["log_best"]) / tally["mass"]
-        found.mass[place] *= scale
+        scale = 1 / (found.chance[place] * tally["mass"])
         weight, places = found.weight[place], tree.places[found.leaf[place] * LEAF_SIZE :]
         for model in range(LEAF_SIZE):
             probability = weight[model] * scale
             by_star[places[model, 0]] += probability
             by_dust[places[model, 1]] += probability
-            squares += probability * probability
+        in_leaf = splat(0)
+        for start in range(0, LEAF_SIZE, WIDTH):
+            in_leaf += square(load(weight, start))
+        squares += total(in_leaf) * scale / tally["mass"]
     return squares
 
 
-@step
-def _lane_at(weight: np.ndarray, fraction: float) -> int:
-    """The lane at which `fraction` of a leaf's weight is passed."""
-    remaining, last = 0.0, 0
-    for value in weight:
-        remaining += fraction * value
-    for lane in range(len(weight)):
-        if weight[lane] > 0:
-            remaining, last = remaining - weight[lane], lane
-            if remaining < 0:
-                break
-    return last
+@inline
+def _model_at(weight: np.ndarray, remaining: float) -> int:
+    """The model at which so much of a leaf's weight is passed. Whatever the rounding, it has some weight itself."""
+    first, before, passed = 0, 0.0, 0.0
+    for start in range(0, LEAF_SIZE, WIDTH):
+        in_block = total(load(weight, start))
+        if (in_block > 0) & (passed <= remaining):
+            first, before = start, passed
+        passed += in_block
+    found = first
+    for model in range(first, first + WIDTH):
+        found = model if (weight[model] > 0) & (before <= remaining) else found
+        before += weight[model]
+    return found
 
 
 @step
-def _draw(found: Found, n_leaves: int, seed: np.uint64, slots: np.ndarray) -> None:
+def _draw(found: Found, tally: np.void, seed: np.uint64, slots: np.ndarray) -> None:
     """Resample systematically, first the leaves and then their models. Shuffled, so any few draws are fair too."""
     place, below, start = 0, 0.0, uniform(seed, 0)
     for draw in range(len(slots)):
-        target = (start + draw) / len(slots)
-        while below + found.mass[place] <= target and place < n_leaves - 1:
+        target = (start + draw) / len(slots) * tally["mass"]
+        while below + found.mass[place] <= target and place < tally["n_leaves"] - 1:
             below += found.mass[place]
             place += 1
-        lane = _lane_at(found.weight[place], (target - below) / found.mass[place])
+        model = _model_at(found.weight[place], (target - below) * found.chance[place])
         other = int(uniform(seed, 1 + draw) * (draw + 1))
         slots[draw] = slots[other]
-        slots[other] = found.leaf[place] * LEAF_SIZE + lane
+        slots[other] = found.leaf[place] * LEAF_SIZE + model
 
 
 @kernel
 def _fit(
     model: tuple, photometry: Photometry, seeds: np.ndarray, sequence: np.ndarray, room: tuple, fits: Fits
 ) -> None:
-    tree, weights, stars, dust, tolerance = model
-    found, (by_star, star_buckets), (by_dust, dust_buckets) = room
+    tree, weights, stars, dust, effort = model
+    leaves, by_star, by_dust = room
     for i in sequence:
         star = Star(photometry.flux[i], photometry.inverse_error[i], photometry.bands[i], photometry.n_observed[i])
         tally = fits.tally[i]
-        search(star, tree, weights, tolerance, found, tally)
+        search(star, tree, weights, effort, seeds[i], leaves, tally)
         if tally["mass"] > 0:
-            fits.ess[i] = 1 / _marginalize(tree, found, tally, by_star, by_dust)
-            summarize(stars, by_star, star_buckets, fits.star_summary[i])
-            summarize(dust, by_dust, dust_buckets, fits.dust_summary[i])
-            _draw(found, tally["n_leaves"], seeds[i], fits.draw_slots[i])
+            fits.ess[i] = 1 / _marginalize(tree, leaves.found, tally, by_star.probability, by_dust.probability)
+            summarize(stars, by_star, fits.star_summary[i])
+            summarize(dust, by_dust, fits.dust_summary[i])
+            _draw(leaves.found, tally, seeds[i], fits.draw_slots[i])
 
 
 @dataclass(frozen=True)
@@ -126,23 +133,24 @@ class Fitter:
     stars: Axis
     dust: Axis
     tolerance: float
+    percentile_error: float = 0.0  # in probability, that sampling may add. 0 never samples
 
     def fit(self, photometry: Photometry, seeds: np.ndarray, n_draws: int) -> Fits:
         n_stars = len(seeds)
         stars, dust = (np.zeros((n_stars, axis.values.shape[1], len(STATISTICS))) for axis in (self.stars, self.dust))
         fits = Fits(np.zeros(n_stars, TALLY), np.zeros(n_stars), stars, dust, np.zeros((n_stars, n_draws), np.int32))
         by_brightness = np.argsort(np.nansum(photometry.flux, axis=1))  # alike stars find their leaves in the cache
-        room = Found.room_for(self.tree), self.stars.make_room(), self.dust.make_room()
-        model = self.tree, self.weights, self.stars, self.dust, self.tolerance
+        room = Room.for_tree(self.tree), self.stars.make_room(), self.dust.make_room()
+        model = self.tree, self.weights, self.stars, self.dust, Effort.of(self.tolerance, self.percentile_error)
         _fit(model, photometry, np.array(seeds, np.uint64), by_brightness, room, fits)
         return fits
 
     def posterior(self, photometry: Photometry, row: int) -> tuple[np.ndarray, np.ndarray, np.void]:
-        """One star's whole posterior: the slots that matter, their probabilities, and the search's tally."""
-        found, tally = Found.room_for(self.tree), np.zeros(1, TALLY)[0]
-        search(Star(*(column[row] for column in photometry)), self.tree, self.weights, self.tolerance, found, tally)
+        """One star's whole posterior, never a sample: the slots that matter, their probabilities, and the tally."""
+        room, tally = Room.for_tree(self.tree), np.zeros(1, TALLY)[0]
+        star, effort = Star(*(column[row] for column in photometry)), Effort.of(self.tolerance, 0)
+        search(star, self.tree, self.weights, effort, np.uint64(0), room, tally)
         kept = slice(tally["n_leaves"])
-        scale = np.exp(found.log_scale[kept] - tally["log_best"]) / tally["mass"]
-        probability = (found.weight[kept] * scale[:, None]).ravel()
-        slots = (found.leaf[kept, None] * LEAF_SIZE + np.arange(LEAF_SIZE)).ravel()
+        probability = room.found.weight[kept].ravel().astype(np.float64) / tally["mass"]
+        slots = (room.found.leaf[kept, None] * LEAF_SIZE + np.arange(LEAF_SIZE)).ravel()
         return slots[probability > 0], probability[probability > 0], tally

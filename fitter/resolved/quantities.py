@@ -16,6 +16,14 @@ from catalogdb.fitter.jit import step
 _BUCKET_BITS = 6
 
 
+class Marginal(NamedTuple):
+    """A posterior along one axis, in room that one star after another uses."""
+
+    probability: np.ndarray  # (row,)
+    rows: np.ndarray  # room to list those that have any
+    buckets: np.ndarray  # (quantity, bucket) room for its sums
+
+
 class Axis(NamedTuple):
     """The quantities of the grid's stars, or of its dust screens."""
 
@@ -36,10 +44,10 @@ class Axis(NamedTuple):
         centres = np.array([np.resize(each, n_cells.max()) for each in distinct], np.float64)
         return cls(np.ascontiguousarray(values, np.float64), np.ascontiguousarray(order), bucket, centres, n_cells)
 
-    def make_room(self) -> tuple[np.ndarray, np.ndarray]:
-        """An empty marginal posterior, and room for its sums by bucket."""
+    def make_room(self) -> Marginal:
         n_rows, n_quantities = self.values.shape
-        return np.zeros(n_rows), np.zeros((n_quantities, int(self.bucket.max()) + 1))
+        buckets = np.zeros((n_quantities, int(self.bucket.max()) + 1))
+        return Marginal(np.zeros(n_rows), np.empty(n_rows, np.uint32), buckets)
 
 
 def at_least_as_wide(summary: np.ndarray, width: np.ndarray) -> np.ndarray:
@@ -81,19 +89,23 @@ def _percentile_row(marginal: np.ndarray, order: np.ndarray, buckets: np.ndarray
 
 
 @step
-def summarize(axis: Axis, marginal: np.ndarray, buckets: np.ndarray, summary: np.ndarray) -> None:
+def summarize(axis: Axis, marginal: Marginal, summary: np.ndarray) -> None:
     """Fill `summary` (quantity, 1 + level) with each mean and percentile, and empty `marginal` for the next star."""
-    n_quantities, total = len(summary), 0.0
+    probability, rows, buckets = marginal
+    n_quantities, n_rows, total = len(summary), 0, 0.0
     for quantity in range(n_quantities):
         summary[quantity, 0] = 0
         for bucket in range(buckets.shape[1]):
             buckets[quantity, bucket] = 0
-    for row in range(len(marginal)):
-        if marginal[row] > 0:
-            total += marginal[row]
-            for quantity in range(n_quantities):
-                summary[quantity, 0] += marginal[row] * axis.values[row, quantity]
-                buckets[quantity, axis.bucket[row, quantity]] += marginal[row]
+    for row in range(len(probability)):  # without a branch, which would be mispredicted
+        rows[np.uint64(n_rows)] = row
+        n_rows += probability[row] > 0
+    for row in rows[:n_rows]:
+        share = probability[row]
+        total += share
+        for quantity in range(n_quantities):
+            summary[quantity, 0] += share * axis.values[row, quantity]
+            buckets[quantity, axis.bucket[row, quantity]] += share
     for quantity in range(n_quantities):
         summary[quantity, 0] /= total
         for i, level in enumerate(LEVELS):
@@ -101,7 +113,7 @@ def summarize(axis: Axis, marginal: np.ndarray, buckets: np.ndarray, summary: np
                 centres = axis.centres[quantity, : axis.n_cells[quantity]]
                 summary[quantity, 1 + i] = _percentile_in_cells(centres, buckets[quantity], level * total)
             else:
-                row = _percentile_row(marginal, axis.order[quantity], buckets[quantity], level * total)
+                row = _percentile_row(probability, axis.order[quantity], buckets[quantity], level * total)
                 summary[quantity, 1 + i] = axis.values[row, quantity]
-    for row in range(len(marginal)):
-        marginal[row] = 0
+    for row in rows[:n_rows]:
+        probability[row] = 0

@@ -47,6 +47,7 @@ class Weights(NamedTuple):
 
     models: np.ndarray  # (slot,)
     boxes: np.ndarray  # (node, lane) summed within each box
+    peaks: np.ndarray  # (node, lane) the largest within each box
 
 
 def pad(rows: np.ndarray, multiple: int, padding: float | None = None) -> np.ndarray:
@@ -91,8 +92,12 @@ def stack_boxes(leaf_boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(levels).reshape(starts[-1], -1), np.concatenate([np.full(len(levels[0]), -1), *upper])
 
 
+def _largest(rows: np.ndarray) -> np.ndarray:
+    return rows.max(axis=1)
+
+
 def _log_sum(rows: np.ndarray) -> np.ndarray:
-    peak = np.nan_to_num(rows.max(axis=1), neginf=0.0)
+    peak = np.nan_to_num(_largest(rows), neginf=0.0)
     with np.errstate(divide="ignore"):
         return peak + np.log(np.exp(rows - peak[:, None]).sum(axis=1))
 
@@ -100,4 +105,5 @@ def _log_sum(rows: np.ndarray) -> np.ndarray:
 def sum_weights(log_weight: np.ndarray) -> Weights:
     """The weights of a tree, from each slot's ln(prior / √det C)."""
     models = log_weight.astype(np.float32, copy=False)
-    return Weights(models, np.concatenate(_levels(_log_sum(models.reshape(-1, LEAF_SIZE)), _log_sum, -np.inf)))
+    leaves, merges = models.reshape(-1, LEAF_SIZE), (_log_sum, _largest)
+    return Weights(models, *(np.concatenate(_levels(merge(leaves), merge, -np.inf)) for merge in merges))

@@ -24,7 +24,7 @@ from scripts.benchmarks.harness import PEER_PYTHON, SHARED, Size, Timing, time_c
 
 BEAST = "beast 2.1.0"
 PHAT = SHARED / "data/phat"
-F475W = HST_BANDS[2]
+FAINT, BRIGHT = ({HST_BANDS[2]: limit} for limit in (27.6, 24.0))  # in F475W
 UNTRIMMED = {"min_complete_bands": 0}  # so that every model of a grid counts
 # Lines that replace those of the PHAT recipe, which has 5.6 million models.
 RECIPES = {
@@ -45,13 +45,11 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
         (50_000, 12, "5M", ("1M", "50M")) if size == "large" else (1000, 3, "0.2M", ())
     )
     db = catalogdb.init(scratch / "db")
-    db.noise.build(PHAT / "fake_stars_b15_27_all.hd5", "diagonal", bands=HST_BANDS, hst_calibration=True)
     yield build_grid(db, main, scratch)
-    settings = {"grid": main, "noise_model": "diagonal", **UNTRIMMED}
-    db.noise.build(_simultaneous_tests(db, settings, scratch), "full", bands=HST_BANDS, full_covariance=True)
+    settings = build_noise_models(db, main, scratch)
     db.ingest(_many_like_brick_15(db, n_stars), "brick15")
-    db.simulate("faint", n_stars, settings, brighter_than={F475W: 27.6}, noise="gaussian")
-    db.simulate("bright", n_stars, settings, brighter_than={F475W: 24}, noise="gaussian")
+    db.simulate("faint", n_stars, settings, brighter_than=FAINT, noise="gaussian")
+    db.simulate("bright", n_stars, settings, brighter_than=BRIGHT, noise="gaussian")
 
     yield _first_fit(db, settings)
     releases = ("brick15", "faint", "bright")
@@ -62,7 +60,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
             yield build_grid(db, grid, scratch)
         configs = [settings | {"grid": grid, "noise_model": noise} for noise in ("diagonal", "full")]
         yield from (_first_fit(db, config) for config in configs if config != settings)
-        yield from _time_fits(db, configs, ["faint", "bright"], n_stars // (100 if grid == "50M" else 5))
+        yield from _time_fits(db, configs, ["faint", "bright"], n_stars // 5)
 
 
 def build_grid(db: Database, grid: str, scratch: Path) -> Timing:
@@ -72,6 +70,14 @@ def build_grid(db: Database, grid: str, scratch: Path) -> Timing:
     (scratch / "recipe.toml").write_text(recipe)
     cost = time_command("grid", "build", db.store.root, scratch / "recipe.toml", "--name", grid)
     return Timing(f"{grid} grid: build", "command", db.grids.get(grid).metadata["n_models"], cost)
+
+
+def build_noise_models(db: Database, grid: str, scratch: Path) -> dict[str, Any]:
+    """Build `diagonal` and `full`, and return the settings of a fit with the first."""
+    db.noise.build(PHAT / "fake_stars_b15_27_all.hd5", "diagonal", bands=HST_BANDS, hst_calibration=True)
+    settings = {"grid": grid, "noise_model": "diagonal", **UNTRIMMED}
+    db.noise.build(_simultaneous_tests(db, settings, scratch), "full", bands=HST_BANDS, full_covariance=True)
+    return settings
 
 
 def _fit_command(db: Database, settings: dict[str, Any], release: str, count: int) -> list[object]:

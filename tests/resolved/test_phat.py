@@ -172,6 +172,21 @@ def test_an_exhaustive_fit_finds_nothing_more(phat, phat_db, monkeypatch):
     assert np.max(np.subtract(scanned, careless)) > 1e-4
 
 
+def test_percentile_error_sets_how_much_is_sampled(phat, phat_db):
+    ingest(phat_db, phat, "broad", phat.observed[:40] / 6)
+    for name, error in (("whole", 0), ("rough", 0.1)):
+        phat_db.fit("broad", CONFIG | {"percentile_error": error}, name=name)
+    whole, rough = (Table(fits_of(phat_db, "broad", name)) for name in ("whole", "rough"))
+    assert 1e-3 < np.abs(whole["log_evidence"] - rough["log_evidence"]).max() < 0.3
+    for column in ("status", "best_model_id", "chi2_min"):
+        np.testing.assert_array_equal(whole[column], rough[column])
+    summed_again = [phat_db.resolved.posterior(3, release="broad", config=name) for name in ("whole", "rough")]
+    assert summed_again[0] == summed_again[1]
+
+    scans = [CONFIG | {"exhaustive": True, "percentile_error": error} for error in (0, 0.1)]
+    assert len({phat_db.fit("broad", scan, name="scan", where="source_id = 0").config_key for scan in scans}) == 1
+
+
 def test_dust_free_fluxes_pass_from_import_to_export(phat, tmp_path):
     """In a grid of one dust curve, which has no f_A, and of two distances."""
     labels, name = Table(phat.labels[phat.labels["f_A"] == 1]), f"log{phat.bands[2]}_nd"

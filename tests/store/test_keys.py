@@ -26,7 +26,7 @@ def test_config_keys_are_pinned():
 
 @pytest.mark.parametrize(
     ("engine", "settings", "version", "defaults"),
-    [(FieldEngine, FieldSettings, 2, "3444c00725ccb03a"), (ResolvedEngine, ResolvedSettings, 2, "9e44ec87c818b7e6")],
+    [(FieldEngine, FieldSettings, 2, "3444c00725ccb03a"), (ResolvedEngine, ResolvedSettings, 3, "b748db84680be4e8")],
 )
 def test_defaults_change_only_with_the_algorithms_version(engine, settings, version, defaults):
     """After adding a setting that changes no result, pin the new defaults. After changing one, raise the version."""

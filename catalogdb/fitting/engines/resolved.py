@@ -22,7 +22,7 @@ from catalogdb.storage.store import Store
 
 
 class ResolvedEngine:
-    ALGORITHM_VERSION = 2
+    ALGORITHM_VERSION = 3
 
     def __init__(self, store: Store, settings: ResolvedSettings, bands: Sequence[str]) -> None:
         self.settings, self.population = settings, SurveyModel(store, settings, bands, self.ALGORITHM_VERSION)
