@@ -66,6 +66,12 @@ class Candidates:
         return self._median(self._separation)
 
     @cached_property
+    def farthest_kpc(self) -> float:
+        """The distance of the cluster's middle, at the most, by the parallaxes. It is infinite if they set no limit."""
+        least = self._median(np.nan_to_num(self.parallax - 2 * self.parallax_error))
+        return 1 / least if least > 0 else np.inf
+
+    @cached_property
     def width(self) -> np.ndarray:
         """The scale of each star's depth, as a share of it, if the cluster is a Plummer sphere of that radius."""
         return np.sqrt((self.radius**2 + self._separation**2) / 4).clip(*WIDTH_RANGE)

@@ -33,11 +33,18 @@ def test_a_normal_likelihood_is_read_as_it_is_and_an_outlier_says_nothing(blur):
 
 
 def test_the_steps_are_sampled_from_their_posterior():
-    prior, slope, information = np.log([0.05, 0.2]), np.array([6.0, 4.0]), np.array([[20.0, 8.0], [8.0, 10.0]])
-    steps = np.exp(np.random.default_rng(0).normal(prior, regional.LOG_SPREAD, (400_000, 2)))
+    prior, slope = np.log([0.05, 0.2, 0.1]), np.array([6.0, 4.0, -2.0])
+    information, rng = np.array([[20.0, 8.0, 3.0], [8.0, 10.0, 3.0], [3.0, 3.0, 4.0]]), np.random.default_rng(0)
+    in_cavity = [np.full(400_000, 2)]  # the start
+    for _ in prior:
+        in_cavity.append((rng.random(400_000) < np.exp(regional.LOG_CHANCES[in_cavity[-1], 1])).astype(int))
+    densities = regional.CAVITY_DENSITY ** np.column_stack(in_cavity[1:])
+    steps = densities * np.exp(rng.normal(prior, regional.LOG_SPREAD, densities.shape))
     weights = np.exp(steps @ slope - 0.5 * np.sum(steps @ information * steps, axis=1))
-    samples = regional._sample_steps(np.exp(prior), slope.copy(), information, prior, np.uint64(1), 100_000)
+    chain = regional.Chain(np.exp(prior), np.zeros(3, np.int64), slope.copy(), information, prior)
+    samples = regional._sample_steps(chain, np.uint64(1), 100_000)
     assert samples.mean(axis=0) == pytest.approx(np.average(steps, axis=0, weights=weights), rel=0.04)
+    assert np.log(samples).mean(axis=0) == pytest.approx(np.average(np.log(steps), axis=0, weights=weights), abs=0.05)
 
 
 def test_pixels_with_and_without_their_stars_are_those_of_a_dense_solve():
@@ -135,6 +142,13 @@ def test_diffuse_dust_and_a_thin_cloud_are_both_mapped(dust):
     assert rise == pytest.approx(0.85 if dust is cloud else 0.1, abs=0.1)
 
 
+def test_a_few_stars_show_that_there_is_no_dust_before_a_cloud():
+    field = Field(lambda x, y, modulus: 1.0 * (modulus > 10.5), n_stars=100)
+    *_, held_out, spread = field.at_stars()
+    in_front = (field.modulus > 9) & (field.modulus < 10)  # where the disk would have 0.5 mag
+    assert np.median(held_out[in_front]) < min(0.04, 1.5 * np.median(spread[in_front]))
+
+
 @pytest.mark.parametrize("case", ["clear", "deep", "one distance", "very near", "very far", "one place", "outliers"])
 def test_awkward_fields_give_a_sound_map(case):
     field = Field(lambda x, y, modulus: {"clear": 0, "deep": 15}.get(case, 1) * (1 + x), n_stars=600)
@@ -155,7 +169,7 @@ def test_awkward_fields_give_a_sound_map(case):
 
 def test_a_star_moves_its_pixel_but_not_its_own_prior():
     field = Field(haze)
-    moved = np.arange(len(field.av)) % 50 == 0
+    moved = np.random.default_rng(1).random(len(field.av)) < 0.1  # at random, so that all have like neighbours
     before, after = (field.at_stars(field.stars.av + shift * moved[:, None]) for shift in (-0.2, 0.2))
     change = (after - before)[:, moved].mean(axis=1) - (after - before)[:, ~moved].mean(axis=1)
     assert change[0] > 0.02

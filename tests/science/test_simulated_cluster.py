@@ -85,6 +85,20 @@ def test_parallaxes_that_the_isochrone_cannot_follow_are_reported(db):
     assert cluster.summary["parallax_strain"] > 5 and "parallaxes are strained" in str(cluster)
 
 
+def test_a_wrong_zero_point_of_the_parallaxes_does_not_move_the_cluster(db):
+    catalog = cluster_catalog(**TRUTH, n_members=60, n_binaries=0, n_strangers=0)
+    db.ingest(catalog | {"parallax": catalog["parallax"] + 0.4}, "faulty")
+    row = db.clusters.fit("faulty", PLAIN).summary
+    assert row["parallax_strain"] > 5 and row["parallax_offset_p50"] == pytest.approx(0.4, abs=0.07)
+    assert row["distance_p025"] < TRUTH["distance"] < row["distance_p975"]
+
+
+def test_a_cluster_in_the_local_bubble_has_little_dust_unless_a_range_is_given(db):
+    db.ingest(cluster_catalog(**TRUTH | {"distance": 0.05, "av": 0}, n_members=20, n_binaries=0, n_strangers=0), "near")
+    priors = [db.clusters.fit("near", {"grid": "plain"}, av=av).asset.provenance["prior"] for av in (None, (0, 1))]
+    assert [prior["av"] for prior in priors] == [pytest.approx([0, 0.05], abs=0.002), [0, 1]]
+
+
 def test_proper_motions_reject_stars_that_lie_on_the_isochrone_by_chance(db):
     catalog = cluster_catalog(**TRUTH, n_members=60, n_binaries=0, n_strangers=0)
     rng, moves_apart = np.random.default_rng(0), np.arange(60) >= 45

@@ -37,7 +37,7 @@ from catalogdb.storage.assets import open_asset
 from catalogdb.storage.paths import check_name
 from catalogdb.wording import argument
 
-ALGORITHM_VERSION = 3  # a run that was begun under another cannot be resumed
+ALGORITHM_VERSION = 4  # a run that was begun under another cannot be resumed
 MOST_STARS = 10_000  # more are thinned at random
 MOST_OWN_FITS = 200  # of likely members, which locate the cluster
 
@@ -109,7 +109,7 @@ class ClusterFitter:
         stars, candidates = candidates_among(thinned(stars, MOST_STARS), engine, lattice, self.options.proper_motions)
         likely = np.flatnonzero(candidates.p_comoving >= candidates.p_comoving.max() / 2)[:MOST_OWN_FITS]
         own_fits = fit_in_memory(engine, stars.take(likely), self.threads)
-        prior = self.options.prior(lattice, engine.settings, own_fits, candidates.centre)
+        prior = self.options.prior(lattice, engine.settings, own_fits, candidates)
         fit = fit_cluster(candidates, lattice, prior, self.threads)
         self._require_cluster(fit, stars, candidates)
         samples = tables.samples_of(fit, candidates, prior)

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from catalogdb.base.arrow import float_column
 from catalogdb.errors import CatalogError
+from catalogdb.fitter.dust.regional import AV_PER_KPC, BUBBLE_KPC
 from catalogdb.fitter.field.galaxy import SUN_RADIUS_KPC
 from catalogdb.fitter.science.cluster_prior import ClusterPrior, Range
+from catalogdb.fitter.science.cluster_stars import Candidates
 from catalogdb.fitter.science.isochrones import IsochroneLattice
 from catalogdb.settings.field import FieldSettings
 
@@ -40,9 +42,9 @@ class ClusterOptions:
         return (youngest, oldest), _within("feh", self.feh, lattice.feh)
 
     def prior(
-        self, lattice: IsochroneLattice, settings: FieldSettings, own_fits: pa.Table, direction: np.ndarray
+        self, lattice: IsochroneLattice, settings: FieldSettings, own_fits: pa.Table, stars: Candidates
     ) -> ClusterPrior:
-        """`own_fits` are of some likely members, each alone. `direction` is the cluster's Galactic unit vector."""
+        """`own_fits` are of some likely members, each alone."""
         distance, av = WIDEST_DISTANCE_KPC, WIDEST_AV
         nominal_kpc = np.sqrt(np.prod(self.distance_kpc)) if self.distance_kpc else 0  # if unknown, near the Sun
         if len(own_fits) - own_fits["distance_p50"].null_count >= FEWEST_OWN_FITS:
@@ -53,6 +55,8 @@ class ClusterOptions:
             distance = (quantile("distance_p025", 0.1) / 1.3, quantile("distance_p975", 0.9) * 1.3)
             av = (max(quantile("av_p025", 0.1) - 0.5, 0), quantile("av_p84", 0.9) + 0.5)
             nominal_kpc = np.clip(quantile("distance_p50", 0.5), *(self.distance_kpc or distance))
+        if settings.galactic_prior == "milky_way" and stars.farthest_kpc < BUBBLE_KPC:
+            av = (0.0, AV_PER_KPC * stars.farthest_kpc)  # the Local Bubble is no dustier than the disk
         return ClusterPrior(
             *self.model_ranges(lattice),
             distance=self.distance_kpc or distance,
@@ -60,7 +64,7 @@ class ClusterOptions:
             rv=settings.rv_mean,
             parallax_offset_error=self.parallax_offset_error_mas,
             rv_spread=settings.rv_spread,
-            disk_feh=None if self.feh else _disk_feh(settings, direction * nominal_kpc),
+            disk_feh=None if self.feh else _disk_feh(settings, stars.centre * nominal_kpc),
         )
 
 

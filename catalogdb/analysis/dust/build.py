@@ -35,7 +35,7 @@ from catalogdb.storage.assets import Asset, list_assets
 from catalogdb.storage.paths import TILE_NAME, check_name
 from catalogdb.storage.unfinished import Unfinished
 
-ALGORITHM_VERSION = 1  # of the map. A change of its results must raise this, or old tiles would be copied
+ALGORITHM_VERSION = 2  # of the map. A change of its results must raise this, or old tiles would be copied
 # A star's own noise far exceeds that of so few draws. Negative A_V is allowed, so that the errors of stars with little
 # dust are not all upward; the map itself is never negative.
 N_DRAWS, MIN_ESS, LEAST_AV = 128, 200, -1.5

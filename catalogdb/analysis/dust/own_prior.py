@@ -10,8 +10,9 @@ from catalogdb.storage.configs import configs_of, list_configs
 from catalogdb.storage.selection import Selection
 from catalogdb.wording import argument, call
 
-# The least that a config allows. The map's own spread already holds the scatter of these very stars about it.
-OWN_SCATTER_MAG = 0.01
+# The map's spread holds the scatter of these very stars about it, but not the offset that they all share. This is
+# that of a colour whose zero point is wrong by 0.01 mag.
+OWN_SCATTER_MAG = 0.03
 
 
 def before_refit(selection: Selection, name: str) -> Selection:
