@@ -45,7 +45,7 @@ def _cut(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
     held = pa.Table.from_batches([], reader.schema)
     for batch in reader:
         rows = pa.Table.from_batches([batch])
-        if len(held) >= TILE_ROWS or held.get_total_buffer_size() >= TILE_BYTES:
+        if len(held) >= TILE_ROWS or held.nbytes >= TILE_BYTES:
             differs = (key_words(rows) != key_words(held.slice(len(held) - 1))).any(axis=1)
             if differs.any():
                 cut = int(differs.argmax())
