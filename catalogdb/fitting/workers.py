@@ -20,7 +20,7 @@ from catalogdb.storage.tiles import key_words
 
 COMMIT_SECONDS = 15.0  # about the most work that a crash can lose
 BATCH_SECONDS = 0.25  # about the longest that Ctrl-C waits
-FIRST_BATCH, LARGEST_BATCH = 4, 1024
+FIRST_BATCH, LARGEST_BATCH = 4, 2048
 TICK_SECONDS = 0.2
 
 

@@ -56,7 +56,8 @@ def result_table(posteriors: Posteriors, settings: Settings) -> pa.Table:
         "poor_fit": p_value < settings.poor_fit_p_value,
         "undetected": ~posteriors.is_detected,
     }
-    status = np.select(list(faults.values()), list(faults), "ok")
+    first_fault = np.argmax([*faults.values(), np.ones_like(fitted)], axis=0)
+    status = pa.array([*faults, "ok"]).take(first_fault)
     numbers = {
         "chi2_min": posteriors.chi2_min,
         "p_value": p_value,
@@ -67,7 +68,7 @@ def result_table(posteriors: Posteriors, settings: Settings) -> pa.Table:
         numbers |= {f"{quantity}_{statistic}": summary[:, index] for index, statistic in enumerate(STATISTICS)}
     numbers |= posteriors.extras
 
-    columns = {"status": pa.array(status, pa.string()), "n_bands": pa.array(posteriors.n_bands.astype(np.int16))}
+    columns = {"status": status, "n_bands": pa.array(posteriors.n_bands.astype(np.int16))}
     columns |= {name: nullable(values, np.isfinite(values) & fitted) for name, values in numbers.items()}
     columns |= {name: pa.array(values, pa.string(), mask=~fitted) for name, values in posteriors.texts.items()}
     if not settings.summaries_only:
@@ -93,7 +94,10 @@ def chi2_survival(chi2: np.ndarray, degrees_of_freedom: np.ndarray) -> np.ndarra
 
 def _lists(draws: np.ndarray, fitted: np.ndarray) -> pa.Array:
     offsets = np.concatenate([[0], np.cumsum(fitted) * draws.shape[1]]).astype(np.int32)
-    values = (draws if fitted.all() else draws[fitted]).astype(np.int32 if draws.dtype.kind in "iu" else np.float32)
-    return pa.ListArray.from_arrays(
-        pa.array(offsets), nullable(values.ravel(), np.isfinite(values).ravel()), mask=pa.array(~fitted)
-    )
+    values = (draws if fitted.all() else draws[fitted]).ravel()
+    if values.dtype.kind in "iu":
+        elements = pa.array(values.astype(np.int32, copy=False))
+    else:
+        values = values.astype(np.float32, copy=False)
+        elements = nullable(values, np.isfinite(values))
+    return pa.ListArray.from_arrays(pa.array(offsets), elements, mask=pa.array(~fitted))

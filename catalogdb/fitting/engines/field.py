@@ -134,7 +134,8 @@ class FieldEngine:
 
     def _points(self, results: Results) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The best point and the draws. They have places only in cells, and departures only with model errors."""
-        best, draws = dict(zip(_POINT, results.best.T, strict=False)), dict(zip(_POINT, results.draws, strict=False))
+        drawn = results.draws[:, :, :1] if self.settings.summaries_only else results.draws  # which are then not kept
+        best, draws = dict(zip(_POINT, results.best.T, strict=False)), dict(zip(_POINT, drawn, strict=False))
         for columns in (best, draws):
             columns |= {name: columns[name].astype(np.int32) for name in ("model_id", "place")}
             if not len(self._models.geometry.slopes):
@@ -143,8 +144,8 @@ class FieldEngine:
             draws[name] = _shortened(draws[name], results.statistics[:, index])
         if any(self._priors.model_errors):
             best["dlogl"] = results.best[:, len(_POINT)]
-            for name, values, step in zip(DEPARTURES, results.draws[len(_POINT) :], _DEPARTURE_STEPS, strict=True):
-                draws[name] = np.rint(values / step) * step
+            for name, values, step in zip(DEPARTURES, drawn[len(_POINT) :], _DEPARTURE_STEPS, strict=True):
+                draws[name] = _round_to(values, step)
         return best, draws
 
     def _dust_priors(self, dust: Dust, distance_kpc: np.ndarray) -> np.ndarray:
@@ -209,14 +210,24 @@ class FieldEngine:
         return Dust(row, moduli, av_mean, av_std, reliable - 10, *shape)
 
 
+def _round_to(draws: np.ndarray, step: float) -> np.ndarray:
+    """In place, to a step that is a power of two."""
+    draws *= 1 / step
+    np.rint(draws, out=draws)
+    draws *= step
+    return draws
+
+
 def _shortened(draws: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-    """Positive draws with the digits that a 64th of each star's 68% interval needs, which makes them small on disk."""
+    """Positive draws with the digits that a 64th of each star's 68% interval needs, to be small on disk. In place."""
     low, high = (statistics[:, STATISTICS.index(name)] for name in ("p16", "p84"))
     with np.errstate(all="ignore"):
         kept_bits = np.nan_to_num(np.ceil(np.log2(64 * high / (high - low))), nan=23).clip(7, 23)
     step = (np.uint32(1) << (23 - kept_bits).astype(np.uint32))[:, None]
-    rounded = ((draws.view(np.uint32) + step // 2) & ~(step - 1)).view(np.float32)
-    return rounded.clip(draws.min(axis=1, keepdims=True), draws.max(axis=1, keepdims=True))
+    lowest, highest, bits = draws.min(axis=1, keepdims=True), draws.max(axis=1, keepdims=True), draws.view(np.uint32)
+    bits += step // 2
+    bits &= ~(step - 1)
+    return np.minimum(np.maximum(draws, lowest, out=draws), highest, out=draws)
 
 
 def fitted_bands(settings: FieldSettings, grid: FieldGrid, release_bands: Sequence[str]) -> list[str]:
