@@ -5,28 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from catalogdb import sql
+from catalogdb.admin.comparison import Comparison, Movement
 from catalogdb.base.display import Cells, Part, Readable
 from catalogdb.errors import CatalogError
-from catalogdb.fitter.constants import DERIVED, FIELD_QUANTITIES
 from catalogdb.storage.configs import Config, configs_of, find_configs, known_as, list_configs
 from catalogdb.storage.releases import Release
 from catalogdb.storage.selection import Selection
 from catalogdb.wording import call
-
-
-@dataclass(frozen=True)
-class Movement:
-    """How far the medians of one quantity moved, either way, among the changed stars."""
-
-    quantity: str
-    median_shift: float
-    max_shift: float
-    median_sigmas: float | None
-    max_sigmas: float | None
-
-    def cells(self) -> list[str]:
-        numbers = (self.median_shift, self.max_shift, self.median_sigmas, self.max_sigmas)
-        return [self.quantity, *("-" if number is None else f"{number:.3g}" for number in numbers)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,13 +57,11 @@ def diff_releases(
         raise CatalogError(f"Neither release has been fitted with the config {name!r}. Run {call('fit')} first.")
     title = f"Release {sides[0].name} -> {sides[1].name}" + (f", with config {name}" if name else "")
     arguments = (sides[0].name, old.name if old else None, sides[1].name, new.name if new else None, False)
-    before, after = replace(before, config=old), replace(after, config=new)
+    comparison = Comparison(replace(before, config=old), replace(after, config=new), new_ids=new_ids)
     if new_ids is None:
-        return _summarize(before, after, title, _call("_diff", *arguments))
-    # The query must stand alone. DuckDB parses one long text much faster than a list of as many constants.
-    lists = ("\n".join(new_ids), "\n".join(new or "" for new in new_ids.values()))
-    query = _call("_diff_renamed", *arguments, *lists)
-    return replace(_summarize(before, after, title, query, "source_id_before"), notes=notes)
+        return _summarize(comparison, title, _call("_diff", *arguments))
+    query = _call("_diff_renamed", *arguments, *comparison.id_lists)
+    return replace(_summarize(comparison, title, query, "source_id_before"), notes=notes)
 
 
 def _last_in_common(releases: tuple[Release, Release], old: dict[str, Config], new: dict[str, Config]) -> str | None:
@@ -92,30 +75,21 @@ def _last_in_common(releases: tuple[Release, Release], old: dict[str, Config], n
 
 def diff_configs(before: Selection, after: Selection) -> Diff:
     old, new, release = before.fitted_config.name, after.fitted_config.name, after.release.name
-    return _summarize(
-        before, after, f"Config {old} -> {new}, on release {release}", _call("diff_configs", old, new, release)
-    )
+    title = f"Config {old} -> {new}, on release {release}"
+    return _summarize(Comparison(before, after, of_configs=True), title, _call("diff_configs", old, new, release))
 
 
 def _call(macro: str, *arguments: str | bool | None) -> str:
     return f"FROM {macro}({', '.join(map(sql.literal, arguments))})"
 
 
-def _summarize(before: Selection, after: Selection, title: str, query: str, old_id: str = "source_id") -> Diff:
-    """A star counts if either side selects it."""
+def _summarize(comparison: Comparison, title: str, query: str, old_id: str = "source_id") -> Diff:
+    before, after = comparison.before, comparison.after
     if after.conditions:
         query = sql.load("queries/diff_selected", diff=query, old_id=old_id, before=before.stars(), after=after.stars())
-    (row,) = after.table(sql.load("queries/diff_summary", diff=query)).to_pylist()
-    movements = [
-        Movement(
-            name, *(row[f"{measure}_{name}_{unit}"] for unit in ("shift", "sigmas") for measure in ("median", "max"))
-        )
-        for name in FIELD_QUANTITIES
-        if name not in DERIVED
-        if row[f"max_{name}_shift"] is not None
-    ]
+    counts, movements = comparison.summary()
     settings = _changed_settings(before.config, after.config) if before.config and after.config else {}
-    return Diff(title, row["added"], row["removed"], row["changed"], row["new_status"], movements, settings, query)
+    return Diff(title, *counts, movements, settings, query)
 
 
 def _changed_settings(before: Config, after: Config) -> dict[str, tuple[Any, Any]]:

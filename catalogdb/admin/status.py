@@ -1,11 +1,14 @@
 """How far each release has got with each config, and what the database holds."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import duckdb
 
 from catalogdb import sql
 from catalogdb.base.display import Cells, Part, Readable, duration, size
@@ -14,7 +17,9 @@ from catalogdb.fitter.constants import STATUSES
 from catalogdb.storage.asset_kinds import ASSET_KINDS
 from catalogdb.storage.assets import asset_names
 from catalogdb.storage.connection import connect, explaining_errors
+from catalogdb.storage.releases import Release, list_releases
 from catalogdb.storage.store import Store
+from catalogdb.storage.stretches import SkyFiles, stretches
 from catalogdb.storage.unfinished import list_unfinished
 from catalogdb.wording import call
 
@@ -83,21 +88,65 @@ def status(store: Store) -> Status:
     alive = [run_id for run_id in run_ids if is_locked(store.paths.run_lock(run_id))]
     query = sql.load("queries/status", alive=sql.literal(alive))
     with store.reading(), explaining_errors(), connect(store, query) as connection:
-        rows = connection.execute(query).fetchall()
+        progress = list(_progress(store, connection, connection.execute(query).fetchall()))
     assets: dict[str, list[str]] = {kind: names for kind in ASSET_KINDS if (names := asset_names(store, kind))}
     unfinished = [
         GroupProgress(kind, run.name, len(run.done()), run.n_parts, is_locked(store.paths.making_lock(kind, run.name)))
         for kind in ASSET_KINDS
         for run in list_unfinished(store, kind)
     ]
-    return Status([Progress(*row) for row in rows], assets, _disk_bytes(store.root), unfinished)
+    return Status(progress, assets, _disk_bytes(store.root), unfinished)
+
+
+def _progress(store: Store, connection: duckdb.DuckDBPyConnection, rows: list[tuple[Any, ...]]) -> Iterator[Progress]:
+    releases = {release.name: release for release in list_releases(store)}
+    names_by_key = defaultdict(set)
+    for name, _, key, *_ in rows:
+        names_by_key[key].add(name)
+    counts = {
+        key: _count_statuses(connection, [releases[name] for name in names], SkyFiles.of_results(store, key))
+        for key, names in names_by_key.items()
+        if key
+    }
+    for name, config, key, superseded, n_running, rate in rows:
+        release, done = releases[name], counts[key][name] if key else Counter()
+        if done or not superseded:
+            n_pending = 0 if superseded else release.n_stars - done.total()
+            yield Progress(
+                release=name,
+                config=config,
+                n_stars=release.n_stars,
+                **{f"n_{status}": done[status] for status in STATUSES},
+                n_pending=n_pending,
+                n_running=n_running,
+                seconds_left=n_pending / rate if rate else None,
+                superseded=superseded,
+            )
+
+
+def _count_statuses(
+    connection: duckdb.DuckDBPyConnection, releases: list[Release], results: SkyFiles
+) -> dict[str, Counter[str]]:
+    """By release. They share their results, which are read once for all of them."""
+    counts: list[Counter[str]] = [Counter() for _ in releases]
+    for stretch in filter(results.overlapping, stretches(*releases)):
+        scans = (SkyFiles.of_stars(release).scan(stretch) for release in releases)
+        stars = " UNION ALL ".join(f"SELECT {n} AS release, _star_key FROM {scan}" for n, scan in enumerate(scans))
+        query = sql.load("queries/count_statuses", stars=stars, results=results.scan(stretch))
+        for number, status, count in connection.execute(query).fetchall():
+            counts[number][status] += count
+    return {release.name: count for release, count in zip(releases, counts, strict=True)}
 
 
 def _disk_bytes(root: Path) -> dict[str, int]:
-    sizes: Counter[str] = Counter()
-    for folder, _, names in os.walk(root):
-        top = Path(folder).relative_to(root).parts[:1]
-        for name in names if top else ():
+    sizes = {folder.name: _bytes_in(folder) for folder in sorted(root.iterdir()) if not folder.is_symlink()}
+    return {name: n_bytes for name, n_bytes in sizes.items() if n_bytes}
+
+
+def _bytes_in(folder: Path | os.DirEntry[str]) -> int:
+    total = 0
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
             with suppress(FileNotFoundError):  # staged files come and go
-                sizes[top[0]] += Path(folder, name).stat().st_size
-    return dict(sorted((+sizes).items()))
+                total += _bytes_in(entry) if entry.is_dir(follow_symlinks=False) else entry.stat().st_size
+    return total

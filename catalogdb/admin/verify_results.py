@@ -15,8 +15,9 @@ from catalogdb.errors import Damaged
 from catalogdb.storage.configs import update_configs
 from catalogdb.storage.connection import bare_connection
 from catalogdb.storage.paths import receipt_of, result_file
+from catalogdb.storage.receipts import describe, read_receipt, write_receipt
 from catalogdb.storage.result_files import Listing, read_record, remember_top
-from catalogdb.storage.results import describe, read_receipt, row_groups, write_receipt
+from catalogdb.storage.results import row_groups
 from catalogdb.storage.rewriting import move_strays, rewriting, without_writers
 from catalogdb.storage.store import Store
 

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from catalogdb import sql
 from catalogdb.fitter.constants import STATUSES
+from catalogdb.plots.census import count_bands
 from catalogdb.plots.residuals import by_wavelength
 from catalogdb.plots.sample import Sample
 from catalogdb.plots.style import BLUE, INK, SKY, new_axes, new_figure, set_caption
@@ -27,15 +28,18 @@ class Quality:
     edges: dict[str, int]  # stars at each edge, and at "any"
 
     @classmethod
-    def of(cls, sample: Sample) -> "Quality":
-        statuses = {
-            row["status"]: row["n_stars"] for row in sample.rows(sql.load("report/statuses", stars=sample.stars))
-        }
-        bands = {row["band"]: row for row in sample.rows(sql.load("report/bands", residuals=sample.view("residuals")))}
-        edges = sample.rows(sql.load("report/edges", edges=sample.view("edges")))
+    def of(cls, everyone: Sample, sampled: Sample) -> "Quality":
+        """The counts are exact. The statistics of residuals are those of the sampled stars."""
+        statuses = everyone.rows(sql.load("report/statuses", stars=everyone.stars))
+        edges = everyone.rows(sql.load("report/edges", table=sql.literal(everyone.table)))
+        rows = sampled.rows(sql.load("report/bands", residuals=sampled.view("residuals")))
+        measured, counts = {row["band"]: row for row in rows}, count_bands(everyone)
         return cls(
-            dict.fromkeys([*STATUSES, "pending"], 0) | statuses,
-            [bands[band] for band in by_wavelength(sample, list(bands))],
+            dict.fromkeys([*STATUSES, "pending"], 0) | {row["status"]: row["n_stars"] for row in statuses},
+            [
+                measured.get(band, {"band": band, "n_sampled": 0, "n_bright": 0}) | {"n_stars": counts[band]}
+                for band in by_wavelength(everyone, list(counts))
+            ],
             {row["edge"]: row["n_stars"] for row in edges},
         )
 

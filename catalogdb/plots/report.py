@@ -13,6 +13,7 @@ from catalogdb.errors import CatalogError
 from catalogdb.export.columns import meaning_of
 from catalogdb.export.outputs import appearing_whole
 from catalogdb.fitter.constants import FIELD_QUANTITIES
+from catalogdb.plots.census import picked, take_census, thin
 from catalogdb.plots.cmd import color_magnitude
 from catalogdb.plots.extinction import extinction, newest_profile
 from catalogdb.plots.hr import hr_diagram
@@ -22,25 +23,37 @@ from catalogdb.plots.residuals import residuals
 from catalogdb.plots.sample import NothingToShow, Sample
 from catalogdb.plots.sky import COUNT, sky_map
 from catalogdb.plots.star import RESOLVED_QUANTITIES
+from catalogdb.storage.spool import spooling
 from catalogdb.version import __version__
 from catalogdb.wording import call
 
 TEMPLATE = Path(__file__).with_suffix(".html")
 MOST_STARS_FOR_PHASES = 20_000
+BAND_COLUMNS = (  # heading, name and format
+    ("Stars", "n_stars", ","),
+    ("Of them sampled", "n_sampled", ","),
+    ("Median mag", "mag", ".2f"),
+    ("Offset (mag)", "offset_mag", "+.3f"),
+    ("Median (σ)", "median_sigma", "+.2f"),
+    ("Scatter (σ)", "scatter_sigma", ".2f"),
+    ("Beyond 3σ", "outliers", ".1%"),
+)
 
 
 def write_report(sample: Sample, path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise CatalogError(f"The report is a web page, so end the name {path} with .html.")
-    with appearing_whole(path, overwrite) as draft:
-        draft.write_text(_page(sample), encoding="utf-8")
+    with appearing_whole(path, overwrite) as draft, spooling(sample.connection) as spool:
+        draft.write_text(_page(take_census(sample, spool)), encoding="utf-8")
 
 
 def _page(sample: Sample) -> str:
-    config, grid, quality = sample.fitted_config, sample.grid, Quality.of(sample)
+    config, grid, sampled = sample.fitted_config, sample.grid, thin(sample)
+    quality = Quality.of(sample, sampled)
     sections = [_summary(sample, quality), *([_sky(sample)] if sample.release.has_positions else [])]
     if quality.n_fitted:
-        sections += [_goodness(sample), _residuals(sample, quality), _results(sample, quality), _edges(quality)]
+        sections += [_goodness(sample), _residuals(sampled, quality), _results(sample, sampled, quality)]
+        sections.append(_edges(quality))
     population = "Field stars" if sample.is_field else "Resolved stars"
     texts = {
         "release": sample.release.name,
@@ -54,6 +67,12 @@ def _page(sample: Sample) -> str:
 
 def _section(title: str, *content: object) -> Html:
     return tag("section", tag("h2", title), *content)
+
+
+def _sampling(sample: Sample) -> Html:
+    if sample.one_in == 1:
+        return Html()
+    return tag("p", f"This section is from a sample: one fitted star in {sample.one_in:,}, picked by a hash of its id.")
 
 
 def _figures(*entries: tuple[Callable[[], Figure], str]) -> Html:
@@ -122,19 +141,18 @@ def _goodness(sample: Sample) -> Html:
 
 
 def _residuals(sample: Sample, quality: Quality) -> Html:
-    styles = {"n_stars": ",", "mag": ".2f", "offset_mag": "+.3f", "median_sigma": "+.2f", "scatter_sigma": ".2f"}
-    styles["outliers"] = ".1%"
-    header = ("Band", "Stars", "Median mag", "Offset (mag)", "Median (σ)", "Scatter (σ)", "Beyond 3σ")
-    rows = [(row["band"], *(number(row[name], style) for name, style in styles.items())) for row in quality.bands]
+    columns = [column for column in BAND_COLUMNS if column[1] != "n_sampled" or sample.one_in > 1]
+    header = ("Band", *(heading for heading, _, _ in columns))
+    rows = [(row["band"], *(number(row.get(name), style) for _, name, style in columns)) for row in quality.bands]
     note = (
         "Observed less the best model, poor fits included. The offset is the median over models above 10σ, and is "
         "positive where stars are fainter than those. The fit absorbs some noise, so expect a scatter below 1."
     )
     figure = _figures((lambda: residuals(sample, sigmas=True), "A trend with magnitude is more than a zero point."))
-    return _section("Residuals", tag("p", note), table(header, rows), figure)
+    return _section("Residuals", _sampling(sample), tag("p", note), table(header, rows), figure)
 
 
-def _results(sample: Sample, quality: Quality) -> Html:
+def _results(everyone: Sample, sample: Sample, quality: Quality) -> Html:
     good, rows = sample.well_fitted(), []
     for quantity in FIELD_QUANTITIES if sample.is_field else RESOLVED_QUANTITIES:
         [row] = sample.rows(sql.load("report/precision", quantity=quantity, stars=good.stars))
@@ -151,20 +169,23 @@ def _results(sample: Sample, quality: Quality) -> Html:
     ]
     if sample.is_field:
         profile = newest_profile(sample)
-        entries.append((lambda: extinction(good, profile), "Extinction should rise with distance along a sightline."))
+        stars = everyone.well_fitted() if profile else good  # a profile picks a few stars of its own
+        entries.append((lambda: extinction(stars, profile), "Extinction should rise with distance along a sightline."))
     header = ("Quantity", "5% of stars below", "Median", "95% below", "Typical uncertainty")
-    return _section("Results of the well-fitted stars", table(header, rows), _figures(*entries), _phases(good, quality))
+    content = (_sampling(sample), table(header, rows), _figures(*entries), _phases(good, quality))
+    return _section("Results of the well-fitted stars", *content)
 
 
 def _phases(sample: Sample, quality: Quality) -> Html:
     if sample.fitted_config.settings["summaries_only"]:
         return Html()
-    ids = f"hash(source_id) % {quality.n_fitted // MOST_STARS_FOR_PHASES + 1} = 0"
-    shares = sample.rows(f"SELECT avg(COLUMNS('^p_')) FROM {sample.view('phases', ids)}")[0]
+    one_in = max(quality.n_fitted // MOST_STARS_FOR_PHASES + 1, sample.one_in)
+    shares = sample.rows(f"SELECT avg(COLUMNS('^p_')) FROM {sample.view('phases', picked(one_in))}")[0]
     rows = [
         (meaning_of(name, "phases").description, f"{share:.1%}") for name, share in shares.items() if share is not None
     ]
-    return join([tag("h3", "Kinds of star"), table(("Kind", "Mean over all fits"), rows)] if rows else [])
+    heading = "Mean over all fits" if one_in == 1 else f"Mean over one fit in {one_in:,}"
+    return join([tag("h3", "Kinds of star"), table(("Kind", heading), rows)] if rows else [])
 
 
 def _edges(quality: Quality) -> Html:

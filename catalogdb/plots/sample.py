@@ -29,6 +29,8 @@ class NothingToShow(CatalogError):
 @dataclass(frozen=True)
 class Sample(OfSelection):
     connection: duckdb.DuckDBPyConnection
+    table: str | None = None  # has some columns of the stars and their fits, ready joined, and is read in their place
+    one_in: int = 1  # the table holds one star in this many
 
     @property
     def fitted_config(self) -> Config:
@@ -45,7 +47,7 @@ class Sample(OfSelection):
     @cached_property
     def stars(self) -> str:
         """A SQL subquery with the columns of `fits_with_draws` and `stars`, and each band's `_mag`."""
-        return self.selection.rows
+        return f"(FROM {self.table} WHERE {self.selection.condition})" if self.table else self.selection.rows
 
     def view(self, name: str, ids: str | None = None) -> str:
         """A SQL subquery with these stars' rows of a view that has `release`, `config` and `source_id`.
@@ -87,7 +89,8 @@ class Sample(OfSelection):
 
     def caption(self, n_stars: int) -> str:
         config = f", config {self.selection.config.name}" if self.selection.config else ""
-        return f"Release {self.release.name}{config}: {n_stars:,} star{'s' * (n_stars != 1)}"
+        stars = f"{n_stars:,} {'sampled ' * (self.one_in > 1)}star{'s' * (n_stars != 1)}"
+        return f"Release {self.release.name}{config}: {stars}"
 
 
 @contextmanager

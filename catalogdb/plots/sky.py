@@ -48,7 +48,9 @@ class Field:
                 f"If it has pixels, use {call('plot.scatter')} on them."
             )
         longitude, latitude = ("l", "b") if galactic else ("ra", "dec")
-        row = sample.rows(sql.load("plots/field", longitude=longitude, latitude=latitude, stars=sample.stars))[0]
+        materialized = "NOT MATERIALIZED" if sample.table else "MATERIALIZED"  # a join is too slow to make twice
+        fragments = {"longitude": longitude, "latitude": latitude, "stars": sample.stars, "materialized": materialized}
+        row = sample.rows(sql.load("plots/field", **fragments))[0]
         if not row["n_stars"]:
             raise sample.nothing_to_show("a position")
         return cls(row["longitude"], row["latitude"], max(row["radius"], SMALLEST_FIELD_DEG), row["n_stars"], galactic)

@@ -14,7 +14,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from catalogdb.base.files import locked
 from catalogdb.base.scratch import delete
 from catalogdb.errors import CatalogError, Damaged, suggest
-from catalogdb.storage.manifests import Digest, Name, Timestamp, checked, manifest_text, read_manifest
+from catalogdb.storage.manifests import Count, Digest, Name, Timestamp, checked, manifest_text, read_manifest
 from catalogdb.storage.paths import names_in
 from catalogdb.storage.releases import Release
 from catalogdb.storage.result_files import Listing
@@ -53,6 +53,8 @@ class _ViewSettings(TypedDict):
 
     grid: Name
     ignore_bands: list[str]
+    n_draws: Count
+    summaries_only: bool
     error_floor_mag: float | dict[str, float] | None
     offsets: NotRequired[Name | None]
     noise_model: NotRequired[Name | None]

@@ -15,7 +15,7 @@ from catalogdb.base.text import user_text
 from catalogdb.errors import CatalogError
 from catalogdb.storage.configs import Config
 from catalogdb.storage.store import Store
-from catalogdb.storage.views import views_script
+from catalogdb.storage.views import optional_scripts, views_script
 from catalogdb.wording import call, either
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 SPILL_PREFIX = "catalogdb-spill-"
+_CATALOG_WORDS = {"show", "show_tables", "information_schema", "duckdb_views", "duckdb_columns", "duckdb_functions"}
 
 
 def bare_connection() -> duckdb.DuckDBPyConnection:
@@ -43,7 +44,7 @@ def connect(store: Store, for_query: str | None = None, shown: Config | None = N
     """
     connection = bare_connection()
     connection.execute(f"CREATE MACRO _path(pattern) AS {sql.path_literal(store.root)} || '/' || pattern")
-    macros = sql.load_folder("macros")
+    macros = optional_scripts(store)
     connection.execute(
         "\n".join([views_script(store, shown), *(macros if for_query is None else _needed(macros, for_query))])
     )
@@ -57,8 +58,10 @@ def confine(connection: duckdb.DuckDBPyConnection, store: Store) -> None:
 
 
 def _needed(scripts: list[str], query: str) -> list[str]:
-    """The scripts whose macros a query calls, directly or through one another."""
+    """The scripts whose macros a query calls, directly or through one another. One that lists views needs all."""
     called = set(re.findall(r"\w+", query.lower()))
+    if called & _CATALOG_WORDS:
+        return scripts
     needed = [script for script in scripts if called.intersection(re.findall(r"(?:MACRO|VIEW) (\w+)", script))]
     indirect = _needed([script for script in scripts if script not in needed], "".join(needed)) if needed else []
     return [script for script in scripts if script in needed or script in indirect]

@@ -37,14 +37,15 @@ class Listing:
 
     @classmethod
     def of(cls, folder: Path) -> "Listing":
-        paths = [path for path in folder.glob("*") if not path.name.startswith(".")]
-        numbers = {path: int(path.stem) for path in paths if _NAME.fullmatch(path.name)}
-        records = [path for path in numbers if path.suffix == ".retired"]
-        retired = merged(span for path in records for span in _readable_record(path))
-        live = {path: number for path, number in numbers.items() if not _is_within(number, retired)}
-        results, receipts = (sorted(live[path] for path in live if path.suffix == end) for end in (".parquet", ".json"))
-        strays = sorted(path for path in paths if path not in live and path not in records)
-        return cls(max(numbers.values(), default=0), results, receipts, records, retired, strays)
+        names = [path.name for path in folder.glob("*") if not path.name.startswith(".")]
+        numbers = {name: int(match[1]) for name in names if (match := _NAME.fullmatch(name))}
+        records = [name for name in numbers if name.endswith(".retired")]
+        retired = merged(span for name in records for span in _readable_record(folder / name))
+        live = {name: number for name, number in numbers.items() if not _is_within(number, retired)}
+        results, receipts = (sorted(live[name] for name in live if name.endswith(end)) for end in (".parquet", ".json"))
+        strays = sorted(folder / name for name in names if name not in live and name not in records)
+        top = max(numbers.values(), default=0)
+        return cls(top, results, receipts, [folder / name for name in records], retired, strays)
 
 
 def write_record(folder: Path, number: int, retired: Ranges) -> None:
@@ -83,7 +84,7 @@ def scan_results(store: Store, config_key: str) -> str:
     """SQL that reads a config's results, among them those that are committed later."""
     folder = store.paths.results(config_key)
     listing = Listing.of(folder)
-    widths = sorted({len(result_file(folder, number).stem) for number in listing.results} or {6})
+    widths = sorted({max(len(str(number)), 6) for number in listing.results} or {6})
     patterns = [f"{store.paths.relative(folder)}/{'[0-9]' * width}.parquet" for width in widths]
     scan = f"_result_files({literal(patterns)})"
     return f"_unretired_files({literal(patterns)}, {literal(listing.retired)})" if listing.retired else scan

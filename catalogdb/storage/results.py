@@ -5,27 +5,24 @@ the writer then drops the stars that the rival holds and tries the next. No lock
 blocks nobody. Each file gets a receipt afterwards, with its checksum and its stretch of sky.
 """
 
-import json
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from catalogdb.base.files import checksum, digest, link, publish, sync
-from catalogdb.errors import Damaged
-from catalogdb.storage.manifests import checked, read_manifest
+from catalogdb.base.files import link, publish, sync
 from catalogdb.storage.paths import receipt_of, result_file
+from catalogdb.storage.receipts import describe, recall, write_receipt
 from catalogdb.storage.releases import SkyFile
 from catalogdb.storage.result_files import Listing, top_before_drop, write_record
 from catalogdb.storage.store import Store
-from catalogdb.wording import call
 
 ROW_GROUP_ROWS = 8192
 ROW_GROUP_BYTES = 32 << 20
@@ -36,8 +33,8 @@ class ResultWriter:
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         # Byte-stream-split applies to a list only through the path of its elements.
-        floats = [field.name for field in schema if pa.types.is_floating(field.type)]
-        floats += [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.float32())]
+        split = [field.name for field in schema if pa.types.is_floating(field.type)]
+        split += [f"{field.name}.list.element" for field in schema if pa.types.is_list(field.type)]
         self.path = path
         self._held: list[pa.Table] = []
         self._writer = pq.ParquetWriter(
@@ -46,12 +43,14 @@ class ResultWriter:
             compression="zstd",
             compression_level=1,
             use_dictionary=["status"],
-            use_byte_stream_split=floats,
+            use_byte_stream_split=split,
             write_statistics=[field.name for field in schema if not pa.types.is_list(field.type)],
-            write_batch_size=16_384,
+            write_batch_size=65_536,
             store_schema=False,
         )
         self._n_held = self._bytes_held = 0
+        self._syncer = ThreadPoolExecutor(1)  # sends row groups to the disk meanwhile, so that closing waits for little
+        self._syncs: list[Future[None]] = []
 
     def append(self, results: pa.Table) -> None:
         self._held.append(results)
@@ -59,10 +58,15 @@ class ResultWriter:
         self._bytes_held += results.get_total_buffer_size()
         if self._n_held >= ROW_GROUP_ROWS or self._bytes_held >= ROW_GROUP_BYTES:
             self._flush()
+            if not self._syncs or self._syncs[-1].done():
+                self._syncs.append(self._syncer.submit(sync, self.path))
 
     def close(self) -> SkyFile:
         self._flush()
         self._writer.close()
+        self._syncer.shutdown()
+        for earlier in self._syncs:
+            earlier.result()  # the system reports a failed write only once
         sync(self.path)
         return describe(self.path)
 
@@ -141,12 +145,7 @@ class ResultLog:
             self.top += 1
 
     def _describe(self, number: int) -> SkyFile:
-        path = result_file(self.folder, number)
-        status = path.stat()
-        try:
-            return _recall(path, (status.st_ino, status.st_mtime_ns))
-        except (ValueError, KeyError):
-            raise Damaged(f"{path} is damaged. Run {call('verify')}.") from None
+        return recall(result_file(self.folder, number))
 
 
 def start_log(store: Store, config_key: str, schema: pa.Schema) -> None:
@@ -162,29 +161,6 @@ def start_log(store: Store, config_key: str, schema: pa.Schema) -> None:
         publish(folder, store.paths.results(config_key))
 
 
-def describe(path: Path) -> SkyFile:
-    with pq.ParquetFile(path) as file:
-        pixels = file.read(["_healpix_29"], use_threads=False)["_healpix_29"]
-    span = pc.min_max(pixels).as_py()
-    return SkyFile(path.name, len(pixels), span["min"] or 0, span["max"] or 0, checksum(path))
-
-
-def write_receipt(path: Path, file: SkyFile) -> None:
-    """The seal tells a damaged receipt from a damaged file."""
-    receipt_of(path).write_text(json.dumps(asdict(file) | {"seal": digest(asdict(file))}), "utf-8")
-
-
-def read_receipt(path: Path) -> SkyFile | None:
-    """None if it is damaged, or if the file's writer has not got that far."""
-    with suppress(Damaged):
-        fields = read_manifest(receipt_of(path), dict)
-        seal = fields.pop("seal", None)  # format 1 has none
-        file = checked(path, fields, SkyFile)
-        if file.name == path.name and seal in (None, digest(fields)):
-            return file
-    return None
-
-
 def row_groups(path: Path) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
@@ -194,11 +170,6 @@ def row_groups(path: Path) -> Iterator[pa.Table]:
 def without_keys(rows: pa.Table, keys: pa.ChunkedArray) -> pa.Table:
     found = pc.is_in(rows["_star_key"].cast(pa.binary(16)), keys.cast(pa.binary(16)).combine_chunks())
     return rows.filter(pc.invert(found))
-
-
-@lru_cache(maxsize=200_000)
-def _recall(path: Path, identity: tuple[int, int]) -> SkyFile:
-    return read_receipt(path) or describe(path)
 
 
 def read_keys(paths: list[Path]) -> pa.ChunkedArray:

@@ -15,16 +15,9 @@ from catalogdb.base.scratch import delete
 from catalogdb.errors import CatalogError, Damaged
 from catalogdb.storage.connection import connect, explaining_errors
 from catalogdb.storage.paths import receipt_of, result_file
+from catalogdb.storage.receipts import read_receipt, write_receipt
 from catalogdb.storage.result_files import Listing, merged, write_record
-from catalogdb.storage.results import (
-    ResultLog,
-    ResultWriter,
-    read_keys,
-    read_receipt,
-    row_groups,
-    without_keys,
-    write_receipt,
-)
+from catalogdb.storage.results import ResultLog, ResultWriter, read_keys, row_groups, without_keys
 from catalogdb.storage.store import Store
 from catalogdb.wording import call
 

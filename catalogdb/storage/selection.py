@@ -21,6 +21,7 @@ from catalogdb.storage.configs import Config, configs_of, last_fitted, list_conf
 from catalogdb.storage.connection import Parameters, connect, explaining_errors, querying
 from catalogdb.storage.releases import Release, open_release
 from catalogdb.storage.store import Store
+from catalogdb.storage.stretches import SkyFiles, stretches
 from catalogdb.storage.views import results_of
 from catalogdb.wording import argument
 
@@ -90,23 +91,29 @@ class Selection:
     def fitted_config(self) -> Config:
         return self.config or open_config(self.store, self.release)  # which refuses
 
-    def stars(self, scan: str | None = None) -> str:
-        """A SQL subquery with the stars' own columns, and `release`. `scan` reads only a part of the release."""
+    def stars(self, scan: str | None = None, results: str | None = None) -> str:
+        """A SQL subquery with the stars' own columns, and `release`. `scan` and `results` read only a part of each."""
         scan = scan or self.release.scan
         if not self.conditions:
             return f"(SELECT {literal(self.release.name)} AS release, * FROM {scan})"
         own = {column.lower() for column in self.release.columns}
         named = self._named(column for column in self._fit_columns if column.lower() not in own)
         columns = f"stars.* EXCLUDE ({', '.join(map(identifier, self._magnitudes))})" if self._magnitudes else "stars.*"
-        return self._joined(columns, scan, named)
+        return self._joined(columns, scan, results, named)
 
     @property
     def rows(self) -> str:
         """A SQL subquery with the columns of `fits_with_draws` and `stars`, and each band's `_mag`."""
-        taken = {column.lower() for column in self._fit_columns}
-        clashes = [identifier(column) for column in self.release.columns if column.lower() in taken]
-        scan = f"(SELECT * EXCLUDE ({', '.join(clashes)}) FROM {self.release.scan})" if clashes else self.release.scan
-        return self._joined("stars.*, fits.* EXCLUDE (_fit_key, _fit_pixel)", scan, self._fit_columns)
+        return self._rows(self.release.scan, None)
+
+    def rows_by_stretch(self) -> Iterator[str]:
+        """Subqueries that make up `rows` between them, and each need the memory of one tile."""
+        return (self._rows(*self.scans(stretch)) for stretch in stretches(self.release))
+
+    def scans(self, stretch: range) -> tuple[str, str]:
+        """SQL for all of the release's stars and the config's results in a stretch of sky."""
+        results = self._result_files.scan(stretch) if self.config else None
+        return SkyFiles.of_stars(self.release).scan(stretch), results_of(self.store, self.config, results)
 
     def view(self, name: str, per_config: bool = True) -> str:
         """A SQL subquery with these stars' rows of a view. Conditions may also name the view's own columns."""
@@ -149,9 +156,15 @@ class Selection:
     def nothing_selected(self) -> CatalogError:
         return CatalogError(f"No star of the release {self.release.name!r} meets {self.wording}. Widen the selection.")
 
-    def _joined(self, columns: str, scan: str, fit_columns: list[str]) -> str:
+    def _rows(self, scan: str, results: str | None) -> str:
+        taken = {column.lower() for column in self._fit_columns}
+        clashes = [identifier(column) for column in self.release.columns if column.lower() in taken]
+        scan = f"(SELECT * EXCLUDE ({', '.join(clashes)}) FROM {scan})" if clashes else scan
+        return self._joined("stars.*, fits.* EXCLUDE (_fit_key, _fit_pixel)", scan, results, self._fit_columns)
+
+    def _joined(self, columns: str, scan: str, results: str | None, fit_columns: list[str]) -> str:
         fits = ", ".join(["_star_key AS _fit_key", "_healpix_29 AS _fit_pixel", *map(identifier, fit_columns)])
-        join = sql.load("selection/join_fits", columns=fits, results=results_of(self.store, self.config))
+        join = sql.load("selection/join_fits", columns=fits, results=results or results_of(self.store, self.config))
         return sql.load(
             "selection/stars",
             columns=columns,
@@ -161,6 +174,10 @@ class Selection:
             join=join.strip() if fit_columns else "",
             condition=self.condition,
         ).strip()
+
+    @cached_property
+    def _result_files(self) -> SkyFiles:
+        return SkyFiles.of_results(self.store, self.fitted_config.key)
 
     @cached_property
     def _magnitudes(self) -> dict[str, str]:

@@ -10,19 +10,16 @@ from dataclasses import replace
 
 from catalogdb import sql
 from catalogdb.fitter.constants import (
-    DEPARTURE_EFFECTS,
     DEPARTURES,
-    DERIVED,
-    FIELD_LABELS,
     FIELD_QUANTITIES,
     STATISTICS,
 )
 from catalogdb.sql import identifier, literal
 from catalogdb.storage.asset_views import asset_views, scan, scan_folder
-from catalogdb.storage.coefficient_columns import slope_columns
 from catalogdb.storage.column_types import view_types
 from catalogdb.storage.configs import Config, configs_of, list_configs, require_register
 from catalogdb.storage.diagnostic_views import diagnostic_views
+from catalogdb.storage.draws_view import draws_script
 from catalogdb.storage.releases import Release, list_releases
 from catalogdb.storage.result_files import scan_results
 from catalogdb.storage.store import Store
@@ -35,7 +32,12 @@ _DRAW_LISTS = ", ".join(f"draw_{name}" for name in ("model_id", "distance", "av"
 def standalone_script(store: Store) -> str:
     """The contents of views.sql, which needs nothing but DuckDB."""
     header = sql.load("views/standalone", version=__version__)
-    return "\n".join([header, views_script(store), *sql.load_folder("macros")])
+    return "\n".join([header, views_script(store), *optional_scripts(store)])
+
+
+def optional_scripts(store: Store) -> list[str]:
+    """The macros, and the views that need them, which a connection can do without."""
+    return [draws_script(list_configs(store)), *sql.load_folder("macros")]
 
 
 def views_script(store: Store, shown: Config | None = None) -> str:
@@ -69,14 +71,7 @@ def views_script(store: Store, shown: Config | None = None) -> str:
     current = [(*entry, select) for entry, select in zip(listed, results, strict=True) if not entry[0].superseded]
     scripts = [
         sql.load("views/stars", **fragments),
-        sql.load(
-            "views/fits",
-            summaries=", ".join(summaries),
-            draw_lists=_DRAW_LISTS,
-            derived=_derived(),
-            differences=_differences(),
-            **fragments,
-        ),
+        sql.load("views/fits", summaries=", ".join(summaries), draw_lists=_DRAW_LISTS, **fragments),
         _latest(store, *by_release[-1]) if releases else _latest(store, None, []),
         asset_views(store),
         diagnostic_views(store, current),
@@ -84,32 +79,12 @@ def views_script(store: Store, shown: Config | None = None) -> str:
     return "\n".join(scripts)
 
 
-def results_of(store: Store, config: Config | None) -> str:
-    """SQL for the results under one config's key, with at least the columns of a fit of field stars."""
-    return f"(FROM _no_results{sql.more_rows([_results(store, config, [])] if config else [])})"
+def results_of(store: Store, config: Config | None, scan: str | None = None) -> str:
+    """SQL for the results under one config's key, with at least the columns of a fit of field stars.
 
-
-def _differences() -> str:
-    """Each label of a draw `d` less that of its model, from its place in the cell and its departures."""
-
-    def shift(label: str) -> str:
-        return f"_shift(place, {', '.join(slope_columns(label))})"
-
-    def difference(label: str) -> str:
-        if label == "loga":
-            return f"coalesce(_log_ageing(pow(10, loga::DOUBLE - 9), {shift('age_gyr')}), 0)"
-        moves = (f"{effects[label]} * d.{name}" for name, effects in DEPARTURE_EFFECTS.items() if label in effects)
-        return " + ".join([shift(label), *moves])
-
-    return ", ".join(f"{difference(label)} AS d{label}" for label in FIELD_LABELS)
-
-
-def _derived() -> str:
-    def log(constant: float, exponents: dict[str, float]) -> str:
-        terms = (f"{power} * ({label}::DOUBLE + d{label})" for label, power in exponents.items())
-        return " + ".join([literal(constant), *terms])
-
-    return ", ".join(f"pow(10, {log(*law)})::FLOAT AS {name}" for name, law in DERIVED.items())
+    `scan` reads only a part of them.
+    """
+    return f"(FROM _no_results{sql.more_rows([_results(store, config, [], scan)] if config else [])})"
 
 
 def _tiles(store: Store, release: Release) -> str:
@@ -173,7 +148,7 @@ def _side_tables(store: Store, releases: Sequence[Release], name: str) -> list[s
     ]
 
 
-def _results(store: Store, config: Config, releases: Sequence[Release]) -> str:
+def _results(store: Store, config: Config, releases: Sequence[Release], scan: str | None = None) -> str:
     labels = _constants(
         config=config.name,
         config_key=config.key,
@@ -181,7 +156,7 @@ def _results(store: Store, config: Config, releases: Sequence[Release]) -> str:
         _releases=[release.name for release in releases],
         _superseded=config.superseded,
     )
-    return f"SELECT {labels}, * FROM {scan_results(store, config.key)}"
+    return f"SELECT {labels}, * FROM {scan or scan_results(store, config.key)}"
 
 
 def _release_row(release: Release) -> str:

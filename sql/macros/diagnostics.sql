@@ -41,7 +41,7 @@ SELECT release, config, source_id,
     _share(phase = -1) AS p_pre_main_sequence, _share(phase = 0) AS p_main_sequence, _share(phase = 2) AS p_red_giant,
     _share(phase = 3) AS p_core_helium_burning, _share(phase IN (4, 5)) AS p_agb, _share(phase >= 6) AS p_post_agb,
     _share(is_binary) AS p_binary
-FROM _draws
+FROM _unpacked_draws('fits_with_draws')
 JOIN _model_phases USING (grid, model_id)
 GROUP BY release, config, source_id;
 
@@ -59,17 +59,20 @@ CREATE OR REPLACE MACRO _reached(name, span, p16, p84, margin := 0) AS [
 
 -- No percentile of a continuous quantity reaches its limit. For a Gaussian, a margin of 0.3 flags a limit that lies
 -- within about one standard deviation of the peak.
-CREATE OR REPLACE VIEW edges WITH (defer_binding = true) AS
-SELECT release, config, source_id, len(edges) > 0 AS at_edge, edges
+CREATE OR REPLACE MACRO _with_edges(fits_table) AS TABLE
+SELECT *, len(edges) > 0 AS at_edge
 FROM (
-    SELECT release, config, source_id, list_filter(
+    SELECT f.*, list_filter(
         _reached('distance', [ln(distance[1]), ln(distance[2])], ln(distance_p16), ln(distance_p84), margin)
         || _reached('av', av, av_p16, av_p84, margin)
         || _reached('mini', mini, mini_p16, mini_p84) || _reached('feh', feh, feh_p16, feh_p84)
         || _reached('loga', loga, loga_p16, loga_p84) || _reached('logt', logt, logt_p16, logt_p84),
         lambda edge: edge IS NOT NULL
     ) AS edges
-    FROM fits
+    FROM query_table(fits_table) AS f
     JOIN (SELECT *, CASE WHEN is_continuous THEN 0.3 ELSE 0 END AS margin FROM _limits) USING (config_key)
     WHERE status IN ('ok', 'poor_fit')
 );
+
+CREATE OR REPLACE VIEW edges WITH (defer_binding = true) AS
+SELECT release, config, source_id, at_edge, edges FROM _with_edges('fits');

@@ -1,5 +1,5 @@
 -- The middle of the stars' bounding box in three dimensions, which knows no seam at longitude 0 or at the poles.
-WITH places AS MATERIALIZED (
+WITH places AS $materialized (
     SELECT *, cos(radians(lat)) * cos(radians(lon)) AS u, cos(radians(lat)) * sin(radians(lon)) AS v,
         sin(radians(lat)) AS w
     FROM (SELECT $longitude AS lon, $latitude AS lat FROM $stars)  -- a catalog may have its own lon and lat

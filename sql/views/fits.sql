@@ -47,32 +47,9 @@ SELECT * EXCLUDE ($draw_lists) FROM fits_with_draws;
 CREATE OR REPLACE VIEW superseded_fits WITH (defer_binding = true) AS
 SELECT * EXCLUDE (_superseded, $draw_lists) FROM _fits WHERE _superseded;
 
-CREATE OR REPLACE VIEW _draws WITH (defer_binding = true) AS
-SELECT release, config, source_id, unnest(range(len(draw_model_id)))::INTEGER AS draw,
-    unnest(draw_model_id) AS model_id, unnest(draw_distance) AS distance, unnest(draw_av) AS av, unnest(draw_rv) AS rv,
-    coalesce(unnest(draw_dlogl), 0) AS dlogl, coalesce(unnest(draw_dlogt), 0) AS dlogt,
-    coalesce(unnest(draw_dfeh), 0) AS dfeh, unnest(draw_place) AS place,
-    grid, ra, dec, l, b, _healpix_29
-FROM fits_with_draws;
-
--- How far a value lies from its model's, at a packed place in the cell. As in fitter/derived.py, like the next.
+-- How far a value lies from its model's, at a packed place in the cell. As in fitter/derived.py.
 CREATE OR REPLACE MACRO _shift(place, a, b, c, d) AS coalesce(
     (a * ((place & 15) - 7.5) + b * ((place >> 4 & 15) - 7.5) + c * ((place >> 8 & 15) - 7.5) + d * ((place >> 12) - 7.5)) / 16, 0
-);
-
-CREATE OR REPLACE MACRO _log_ageing(age_gyr, shift_gyr) AS
-    log10(greatest(greatest(age_gyr, 13.8) - abs(greatest(age_gyr, 13.8) - abs(age_gyr + shift_gyr)), age_gyr / 100) / age_gyr);
-
--- The grouping tells the planner that a draw has one model, so a query that needs no label skips the join.
-CREATE OR REPLACE VIEW draws WITH (defer_binding = true) AS
-SELECT release, config, source_id, draw, model_id, distance, av, rv, $derived,
-    COLUMNS('^d(mini|feh|log[atgl])$$')::FLOAT, grid, ra, dec, l, b, _healpix_29
-FROM (
-    SELECT * EXCLUDE (dlogl, dlogt, dfeh), $differences
-    FROM _draws AS d
-    LEFT JOIN (
-        SELECT grid, model_id, any_value(COLUMNS('^log[atgl]$$|_slope\d$$')) FROM _field_models GROUP BY grid, model_id
-    ) AS m USING (grid, model_id)
 );
 
 CREATE OR REPLACE VIEW configs WITH (defer_binding = true) AS

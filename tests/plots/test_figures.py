@@ -305,3 +305,22 @@ def test_report_keeps_names_as_text_and_survives_a_run_without_fits(tmp_path):
     page = Page(tmp_path / "report.html")
     assert "script" not in page.tags and any(AWKWARD in text for text in page.texts)
     assert any("not fitted yet" in text for text in page.texts)
+
+
+@pytest.mark.parametrize("database", ["field", "phat"])
+def test_a_large_report_says_what_is_sampled_and_keeps_its_counts_exact(database, request, tmp_path, monkeypatch):
+    db = request.getfixturevalue(database)
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
+    monkeypatch.setattr("catalogdb.plots.census.MOST_SAMPLED", 100)
+    db.plot.report(tmp_path / "report.html")
+    texts = Page(tmp_path / "report.html").texts
+    assert sum("is from a sample" in text for text in texts) == 2
+
+    def cells(label):
+        return [int(text.replace(",", "")) for text in texts[texts.index(label) + 1 :][:2] if "%" not in text]
+
+    for row in db.sql("SELECT band, count(*) AS n FROM residuals GROUP BY band").to_pylist():
+        n_stars, n_sampled = cells(row["band"])
+        assert n_stars == row["n"] and 0.1 * n_stars < n_sampled < 0.7 * n_stars
+    edges = db.sql("SELECT edge, count(*) AS n FROM (SELECT unnest(edges) AS edge FROM edges) GROUP BY edge")
+    assert len(edges) and all(cells(row["edge"]) == [row["n"]] for row in edges.to_pylist())

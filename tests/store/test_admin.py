@@ -115,3 +115,54 @@ def test_a_grid_can_be_dropped_only_after_its_configs(fitted):
     fitted.drop("grid", "tiny")
     assert set(fitted.status().disk_bytes) == {"runs", "stars"}
     assert "tiny" not in fitted.store.paths.views.read_text()
+
+
+def test_status_by_stretches_counts_what_the_views_show(db, small_pieces):
+    stars = catalog(200)
+    twins = stars.slice(0, 70).set_column(0, "source_id", pa.array(np.arange(200, 270)))  # these share results
+    db.ingest(pa.concat_tables([stars, twins]), "one")
+    db.fit(config=CONFIG | {"poor_fit_p_value": 0.5}, where="source_id % 3 > 0 AND dec > -30")
+    db.ingest(pa.concat_tables([stars.slice(100), catalog(30, seed=1)]), "two")
+    counts = """SELECT release, count_if(status = 'ok'), count_if(status = 'poor_fit'),
+        (SELECT count(*) FROM pending WHERE release = fits.release) FROM fits GROUP BY release ORDER BY release"""
+    expected = [tuple(row.values()) for row in db.sql(counts).to_pylist()]
+    assert [(row.release, row.n_ok, row.n_poor_fit, row.n_pending) for row in db.status().progress] == expected
+    assert all(all(row) for row in expected)
+
+
+def test_status_does_not_take_lost_results_for_pending_stars(fitted):
+    shutil.rmtree(fitted.store.paths.fits)
+    with pytest.raises(CatalogError, match="verify"):
+        fitted.status()
+
+
+@pytest.mark.parametrize("where", [None, "dec > 0 AND status = 'ok'"])
+def test_a_diff_by_stretches_sums_up_the_rows_of_its_query(db, small_pieces, where):
+    stars = catalog(240)
+    moved = catalog(60, seed=1).slice(30)
+    renamed = stars.slice(60, 10).set_column(0, "source_id", [np.arange(300, 310)])
+    remeasured = stars.slice(70, 30).set_column(3, "parallax", [np.full(30, 0.8)])
+    db.ingest(stars.slice(0, 200), "one")
+    db.ingest(pa.concat_tables([moved, renamed, remeasured, stars.slice(100)]), "two")
+    for release in ("one", "two"):
+        db.fit(release, CONFIG, where="source_id % 9 > 0")
+    db.fit("two", CONFIG | {"min_ess": 60}, name="other", where="source_id % 4 > 0")
+    id_map = {"old": np.arange(60, 70), "new": np.arange(309, 299, -1)}
+    for diff in (
+        db.diff_releases("one", "two", where=where),
+        db.diff_releases("one", "two", where=where, id_map=id_map),
+        db.diff_configs("default", "other", where=where),
+    ):
+        rows = db.sql(diff.query, format="polars")
+        counts = [(rows["change"] == change).sum() for change in ("added", "removed", "changed")]
+        assert [diff.n_added, diff.n_removed, diff.n_changed] == counts and all(counts)
+        shifts, sigmas, distance = rows["distance_shift"].abs(), rows["distance_sigmas"].abs(), diff.movements[0]
+        found = distance.median_shift, distance.max_shift, distance.median_sigmas, distance.max_sigmas
+        assert found == pytest.approx((shifts.median(), shifts.max(), sigmas.median(), sigmas.max()), rel=1e-6)
+
+
+def test_a_tile_is_measured_by_its_own_rows_and_not_by_the_batch_that_they_were_cut_from(db, monkeypatch):
+    monkeypatch.setattr("catalogdb.ingest.sorting.BATCH_ROWS", 10)
+    monkeypatch.setattr("catalogdb.storage.tiles.TILE_BYTES", 60_000)  # under half of the catalog
+    db.ingest(catalog(1000), "one")
+    assert 2 <= len(list(db.store.root.glob("stars/*/tile-*"))) <= 4

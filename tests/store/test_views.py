@@ -115,3 +115,15 @@ def test_sql_shows_writes_and_explains(fitted, tmp_path):
     with pytest.raises(CatalogError, match="Nothing is kept"):
         fitted.sql("CREATE TABLE mine AS FROM fits")
     assert len(fitted.sql("CREATE TABLE mine AS FROM fits; FROM mine")) == 60
+
+
+def test_draws_unpack_each_configs_lists_and_can_be_had_for_listed_stars(fitted):
+    fitted.fit(config=CONFIG | {"n_draws": 3}, name="few", where="source_id < 20")
+    fitted.fit(config=CONFIG | {"summaries_only": True}, name="none")
+    fitted.fit(config=CONFIG | {"ignore_bands": ["PS_g", "PS_r", "PS_i"]}, name="unfitted")
+    lists = "SELECT config, source_id, draw_av FROM fits_with_draws WHERE draw_av IS NOT NULL ORDER BY ALL"
+    gathered = "SELECT config, source_id, list(av ORDER BY draw) AS draw_av FROM draws GROUP BY ALL ORDER BY ALL"
+    assert fitted.sql(gathered).to_pylist() == fitted.sql(lists).to_pylist() != []
+    listed = fitted.sql("WITH ids AS (SELECT unnest([3, 3, 41]) AS source_id) FROM draws_of('ids') ORDER BY ALL")
+    assert listed.equals(fitted.sql("FROM draws WHERE source_id IN (3, 41) ORDER BY ALL")) and len(listed) == 8 + 3 + 8
+    assert {"draws", "residuals"} <= set(fitted.sql("SHOW TABLES")["name"].to_pylist())
