@@ -11,8 +11,11 @@ from matplotlib.figure import Figure
 import catalogdb
 from catalogdb.plots.files import DPI
 from scripts.benchmarks.harness import Size, Timing, time_call, time_command, time_process
+from scripts.benchmarks.large_fits import repeat_results, write_repeats
 
 N_STARS = {"small": 500, "large": 200_000}
+N_REPEATED = {"small": 5_000, "large": 1_000_000}
+N_ORIGINALS = {"small": 500, "large": 8_000}
 BASELINE = "matplotlib's scatter of the same stars, from Parquet"
 SCATTER = """
 import sys
@@ -27,6 +30,9 @@ DIAGNOSTICS = {
     "phases": "SELECT avg(p_red_giant) FROM phases",
     "edges": "SELECT count(*) FROM edges WHERE at_edge",
 }
+QUANTILES = """WITH ids AS (SELECT range AS source_id FROM range(0, {n_stars}, 20))
+SELECT source_id, quantile_cont(distance, [0.16, 0.5, 0.84]) FROM {draws} WHERE release = 'survey' GROUP BY ALL"""
+SCATTERED = {"draws": "draws JOIN ids USING (source_id)", "draws_of": "draws_of('ids')"}
 
 
 def run(scratch: Path, size: Size) -> Iterator[Timing]:
@@ -58,6 +64,21 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
         yield Timing(f"the view {view}", "python", n_stars, time_call(partial(db.sql, query)))
     yield Timing("report", "command", n_stars, time_command("report", root, folder / "command.html"))
     yield Timing("report", "python", n_stars, time_call(partial(plot.report, folder / "python.html")))
+    yield from _survey(folder, size)
+
+
+def _survey(folder: Path, size: Size) -> Iterator[Timing]:
+    """The report on stars all over the sky, and quantiles of the draws of every twentieth."""
+    db, n_stars = catalogdb.init(folder / "survey"), N_REPEATED[size]
+    db.simulate("seed", N_ORIGINALS[size], radius_deg=1, clouds=[(0.8, 1.0)])
+    db.fit()
+    write_repeats(db, "seed", n_stars, folder / "survey.parquet")
+    db.ingest(folder / "survey.parquet", "survey")
+    repeat_results(db, "seed", "survey", "default")
+    yield Timing("report", "command", n_stars, time_command("report", db.store.root, folder / "survey.html"))
+    for name, draws in SCATTERED.items():
+        cost = time_command("sql", db.store.root, QUANTILES.format(n_stars=n_stars, draws=draws))
+        yield Timing(f"quantiles of scattered stars, from {name}", "command", n_stars // 20, cost)
 
 
 def _render(draw: Callable[[], Figure]) -> None:
