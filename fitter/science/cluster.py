@@ -80,8 +80,7 @@ def _sample(groups: StarGroups, lattice: IsochroneLattice, prior: ClusterPrior, 
     def log_likelihood(parameters: np.ndarray) -> np.ndarray:
         chunks = np.split(parameters, range(PARTICLES_PER_CHUNK, len(parameters), PARTICLES_PER_CHUNK))
         by_lane = (_odds_by_lane(Clusters.of(chunk), groups, lattice)[:, 2] for chunk in chunks)
-        of_stars = np.concatenate([odds[:, : len(groups.rows)].sum(axis=1, dtype=float) for odds in by_lane])
-        return of_stars + prior.log_weight(Clusters.of(parameters).parallax_offset)
+        return np.concatenate([odds[:, : len(groups.rows)].sum(axis=1, dtype=float) for odds in by_lane])
 
     n_parameters = N_NAMED + len(MODEL_ERRORS)
     return Clusters.of(sample_posterior(prior.from_unit_cube, log_likelihood, n_parameters, threads, N_SCOUTS).samples)

@@ -18,8 +18,6 @@ YOUNG_AND_OLD_LOGA = (9.2, 9.6)
 DISK_FEH_SPREADS = (0.1, 0.2)  # about the disk's gradient
 OFF_DISK_SHARES = (1e-9, 0.02)  # whose [Fe/H] is unrelated to the disk's
 LEAST_LEARNED_SHARE = 0.2  # of the parallax offset's variance: 256 samples cannot measure a smaller one
-# The parallaxes' zero point may be plainly wrong. Under a normal prior alone, a fit may then find a false isochrone.
-FAULT_CHANCE, FAULT_WIDENING = 0.001, 8.0
 
 Range = tuple[float, float]
 
@@ -54,10 +52,7 @@ N_NAMED = len(Clusters._fields) - 1
 
 @dataclass(frozen=True)
 class ClusterPrior:
-    """Flat in log age, log distance and A_V. So is [Fe/H], unless the disk's at the cluster's place is given.
-
-    The parallax offset is drawn as if it were faulty, so that a sampler looks there. `log_weight` makes up for that.
-    """
+    """Flat in log age, log distance and A_V. So is [Fe/H], unless the disk's at the cluster's place is given."""
 
     loga: Range
     feh: Range
@@ -86,31 +81,20 @@ class ClusterPrior:
             scatter_mag=_log_uniform(cube.scatter_mag, SCATTER_RANGE_MAG),
             cool_scatter_mag=_log_uniform(cube.cool_scatter_mag, COOL_SCATTER_RANGE_MAG),
             mass_tilt=_normal(cube.mass_tilt),
-            parallax_offset=_normal(cube.parallax_offset) * FAULT_WIDENING * self.parallax_offset_error,
+            parallax_offset=_normal(cube.parallax_offset) * self.parallax_offset_error,
             model_errors=_normal(cube.model_errors),
         )
         return np.column_stack(clusters)
 
-    def log_weight(self, offsets: np.ndarray) -> np.ndarray:
-        """ln of the prior of parallax offsets, over the density with which they are drawn."""
-        return np.log(FAULT_CHANCE) + np.logaddexp(0, self._log_odds_of_no_fault(offsets))
-
     def parallax_strain(self, offsets: np.ndarray) -> float | None:
         """The disagreement of the isochrone and the parallaxes, in standard deviations, from samples of the offset.
 
-        The prior shrinks the offset toward 0, unless it is faulty. By chance its median then varies only by the
-        variance that the fit took away.
+        The prior shrinks the offset toward 0. By chance its median varies only by the variance that the fit took away.
         """
         if not self.parallax_offset_error:
             return None
-        is_usual, offsets = self._log_odds_of_no_fault(offsets) > 0, offsets / self.parallax_offset_error
-        if is_usual.mean() < 0.5:
-            return float(np.median(offsets) / np.sqrt(1 + offsets.var()))
-        return float(np.median(offsets[is_usual]) / np.sqrt(max(1 - offsets[is_usual].var(), LEAST_LEARNED_SHARE)))
-
-    def _log_odds_of_no_fault(self, offsets: np.ndarray) -> np.ndarray:
-        sigmas = offsets / (self.parallax_offset_error or 1)
-        return np.log((1 / FAULT_CHANCE - 1) * FAULT_WIDENING) - 0.5 * sigmas**2 * (1 - FAULT_WIDENING**-2)
+        offsets = offsets / self.parallax_offset_error
+        return float(np.median(offsets) / np.sqrt(max(1 - offsets.var(), LEAST_LEARNED_SHARE)))
 
     @cached_property
     def _feh_quantiles(self) -> list[tuple[np.ndarray, np.ndarray]]:

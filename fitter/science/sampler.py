@@ -14,6 +14,7 @@ from scipy.special import ndtr
 Batch = Callable[[np.ndarray], np.ndarray]  # one row per particle, in and out
 
 N_PARTICLES = 256
+SECOND_TRY_PARTICLES = 4 * N_PARTICLES
 KEPT_PER_STAGE = 0.5  # effective share of the particles that survives a stage's reweighting
 TARGET_ACCEPTANCE = 0.3
 # The squared distance to move, in variances of the particles. At 1, a posterior in a corner of its prior still lagged.
@@ -44,6 +45,9 @@ def sample_posterior(
 
     `n_scouts` points are drawn from the prior. Use many where most of the prior gives no hint of the peak.
     A model below `least_log_evidence` is taken as rejected, and its samples are left rough to save time.
+
+    A swarm that still has far to climb at the end descends from a few lucky particles, whose peak may be a minor one.
+    A larger swarm then starts afresh.
     """
     with ThreadPoolExecutor(threads) as pool:
         threads = min(threads, N_PARTICLES // 16)
@@ -52,24 +56,29 @@ def sample_posterior(
         def evaluate(points: np.ndarray) -> np.ndarray:
             return np.concatenate(list(apply(log_likelihood, np.array_split(from_unit_cube(ndtr(points)), threads))))
 
-        swarm = _Swarm(evaluate, n_scouts, n_parameters)
-        while swarm.power < 1:
-            swarm.reweight()
-            swarm.move()
-        if swarm.log_evidence >= least_log_evidence:
-            swarm.settle()
-    return Posterior(from_unit_cube(ndtr(swarm.points)), swarm.log_evidence, swarm.n_evaluations)
+        n_evaluations = 0
+        for n_particles in (N_PARTICLES, SECOND_TRY_PARTICLES):
+            swarm = _Swarm(evaluate, n_scouts * n_particles // N_PARTICLES, n_parameters, n_particles)
+            while swarm.power < 1:
+                swarm.reweight()
+                swarm.move()
+            climb = swarm.settle() if swarm.log_evidence >= least_log_evidence else 0
+            n_evaluations += swarm.n_evaluations
+            if climb <= swarm.log_likelihoods.std():
+                break
+    points = swarm.points[:: n_particles // N_PARTICLES]
+    return Posterior(from_unit_cube(ndtr(points)), swarm.log_evidence, n_evaluations)
 
 
 class _Swarm:
     """Particles that sample prior × likelihood ** power."""
 
-    def __init__(self, evaluate: Batch, n_particles: int, n_parameters: int) -> None:
-        self.evaluate = evaluate
+    def __init__(self, evaluate: Batch, n_scouts: int, n_parameters: int, n_particles: int) -> None:
+        self.evaluate, self.n_particles = evaluate, n_particles
         self.rng = np.random.default_rng(0)
-        self.points = self.rng.standard_normal((n_particles, n_parameters))
+        self.points = self.rng.standard_normal((n_scouts, n_parameters))
         self.log_likelihoods = evaluate(self.points)
-        self.n_evaluations = n_particles
+        self.n_evaluations = n_scouts
         self.power = self.log_evidence = 0.0
         self.stride = 1.0
 
@@ -83,12 +92,12 @@ class _Swarm:
         self.power = 1.0 if chosen == len(rises) - 1 else self.power + rises[chosen]
         self.log_evidence += float(rises[chosen] * best + np.log(weights[chosen].mean()))
         cumulative = np.cumsum(weights[chosen])
-        marks = (np.arange(N_PARTICLES) + self.rng.random()) / N_PARTICLES
+        marks = (np.arange(self.n_particles) + self.rng.random()) / self.n_particles
         parents = np.searchsorted(cumulative, marks * cumulative[-1])
         self.points, self.log_likelihoods = self.points[parents], self.log_likelihoods[parents]
 
-    def settle(self) -> None:
-        """Move until every parameter forgets its start, and ln L stops climbing as it does in a swarm that lags."""
+    def settle(self) -> float:
+        """Move until every parameter forgets its start, and ln L stops climbing. Returns how far it has climbed."""
         start, means = self.points.copy(), []
         for _ in range(MOST_FINAL_MOVES):
             means.append(self.log_likelihoods.mean())
@@ -101,6 +110,7 @@ class _Swarm:
                     memory <= FINAL_CORRELATION * start.std(axis=0) * self.points.std(axis=0)
                 ):
                     break
+        return self.log_likelihoods.mean() - means[0]
 
     def move(self) -> None:
         """Metropolis steps that spread the copies made by resampling."""

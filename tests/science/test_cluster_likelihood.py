@@ -14,7 +14,7 @@ from catalogdb.fitter.science.cluster_density import GREY_SCATTER_MAG, MASS_RATI
 from catalogdb.fitter.science.cluster_field import log_magnitude_density, log_parallax_density
 from catalogdb.fitter.science.cluster_motions import Motions, comoving_probabilities, move_apart
 from catalogdb.fitter.science.cluster_presence import is_spread_in_distance
-from catalogdb.fitter.science.cluster_prior import FAULT_CHANCE, N_NAMED, ClusterPrior, Clusters
+from catalogdb.fitter.science.cluster_prior import N_NAMED, ClusterPrior, Clusters
 from catalogdb.fitter.science.cluster_stars import THINNING_MAG, Candidates
 from catalogdb.fitter.science.isochrones import ERROR_MASSES, MODEL_ERRORS, IsochroneLattice, isochrones_of
 
@@ -209,21 +209,6 @@ def test_strain_is_the_disagreement_over_its_error_however_much_the_prior_shrink
     gain, normal = (0.02 / error) ** 2, stats.norm.ppf((np.arange(256) + 0.5) / 256)
     offsets = gain * 1.5 * error + np.sqrt(gain) * isochrones_error * normal
     assert PRIOR.parallax_strain(offsets) == pytest.approx(1.5, rel=0.02)
-
-
-def test_an_offset_far_beyond_its_prior_is_not_shrunk_and_a_few_such_samples_are_no_strain():
-    normal = stats.norm.ppf((np.arange(256) + 0.5) / 256)
-    assert PRIOR.parallax_strain(0.15 + 0.03 * normal) == pytest.approx(0.15 / np.hypot(0.03, 0.02), rel=0.02)
-    offsets = 0.02 + 0.01 * normal
-    assert PRIOR.parallax_strain(np.r_[offsets, [0.2] * 5]) == PRIOR.parallax_strain(offsets)
-
-
-def test_weighted_draws_of_the_parallax_offset_are_its_stated_prior_with_a_rare_fault():
-    unit = np.repeat((np.arange(10_000)[:, None] + 0.5) / 10_000, N_NAMED + len(MODEL_ERRORS), axis=1)
-    offsets = Clusters.of(PRIOR.from_unit_cube(unit)).parallax_offset
-    weights = np.exp(PRIOR.log_weight(offsets)) / len(offsets)
-    assert weights.sum() == pytest.approx(1) and weights[np.abs(offsets) < 0.02].sum() == pytest.approx(0.68, abs=0.01)
-    assert weights[np.abs(offsets) > 0.16].sum() == pytest.approx(0.32 * FAULT_CHANCE, rel=0.02)
 
 
 def test_a_wild_star_is_no_member_and_an_empty_band_does_no_harm():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from catalogdb.fitter.science.sampler import sample_posterior
+from catalogdb.fitter.science.sampler import N_PARTICLES, sample_posterior
 
 
 def two_peaks(points):
@@ -34,4 +34,12 @@ def test_a_posterior_pressed_against_its_prior_is_the_same_for_any_seed(seed):
     """Each parameter is exponential from a face of the cube. A swarm that lags stops short of the faces."""
     rates = np.random.default_rng(seed).permutation(np.geomspace(30, 3000, 9))
     posterior = sample_posterior(lambda unit: unit, lambda points: np.sum(np.log(rates) - rates * points, axis=1), 9)
+    assert posterior.samples.mean(axis=0) * rates == pytest.approx(1, abs=0.3)
+
+
+def test_a_swarm_that_lags_is_replaced_by_a_larger_one():
+    """In 40 dimensions the first swarm's ln evidence is about 30 too low."""
+    rates = np.geomspace(30, 3000, 40)
+    posterior = sample_posterior(lambda unit: unit, lambda points: np.sum(np.log(rates) - rates * points, axis=1), 40)
+    assert posterior.log_evidence > -12 and len(posterior.samples) == N_PARTICLES
     assert posterior.samples.mean(axis=0) * rates == pytest.approx(1, abs=0.3)

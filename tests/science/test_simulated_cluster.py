@@ -75,7 +75,8 @@ def test_the_command_reports_a_range_that_excludes_the_answer(db, tmp_path):
 def test_members_with_no_turn_off_give_a_wide_age(db):
     dwarfs = db.clusters.fit("cluster", PLAIN, name="dwarfs", where="magnitude(PS_r_flux) > 16.8")
     row = dwarfs.summary
-    assert row["age_gyr_p025"] < 0.3 and row["age_gyr_p975"] > 2 * TRUTH["age_gyr"] and "barely date" in str(dwarfs)
+    # The lower end rests on six samples, and lies anywhere from 0.1 to 0.9 Gyr from seed to seed.
+    assert 2 * row["age_gyr_p025"] < TRUTH["age_gyr"] < row["age_gyr_p975"] / 2 and "barely date" in str(dwarfs)
 
 
 def test_parallaxes_that_the_isochrone_cannot_follow_are_reported(db):
@@ -83,14 +84,6 @@ def test_parallaxes_that_the_isochrone_cannot_follow_are_reported(db):
     db.ingest(catalog | {"parallax": catalog["parallax"] + 0.25}, "shifted")
     cluster = db.clusters.fit("shifted", PLAIN, distance_kpc=(0.88, 0.92))
     assert cluster.summary["parallax_strain"] > 5 and "parallaxes are strained" in str(cluster)
-
-
-def test_a_wrong_zero_point_of_the_parallaxes_does_not_move_the_cluster(db):
-    catalog = cluster_catalog(**TRUTH, n_members=60, n_binaries=0, n_strangers=0)
-    db.ingest(catalog | {"parallax": catalog["parallax"] + 0.4}, "faulty")
-    row = db.clusters.fit("faulty", PLAIN).summary
-    assert row["parallax_strain"] > 5 and row["parallax_offset_p50"] == pytest.approx(0.4, abs=0.07)
-    assert row["distance_p025"] < TRUTH["distance"] < row["distance_p975"]
 
 
 def test_a_cluster_in_the_local_bubble_has_little_dust_unless_a_range_is_given(db):
