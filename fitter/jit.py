@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let loops vectorize. The flags that assume away NaN and infinity stay off, since both carry meaning.
 # Test for them with math.isnan or a comparison: math.isfinite computes x - x, which reordering folds to 0.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
-_INTERNAL = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -36,7 +37,39 @@ class _PackageCache(FunctionCache):
     _impl_class = _PackageCacheFiles
 
 
-def _compile(function: Function, *, keep: bool = False, **options: bool) -> Function:
+class _LinkedOnly(JITCodeLibrary):
+    """Code that runs only as part of a kernel.
+
+    numba would optimize it and make machine code of it by itself, and again within each caller, all the way up.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        return self
+
+    def set_env(self, name: str, environment: Any) -> None:
+        """There is no machine code to hand Python objects to."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_INTERNAL = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": _StepCompiler}
+
+
+def _compile(function: Function, *, keep: bool = False, **options: Any) -> Function:
     every_option: dict[str, Any] = _OPTIONS | options
     dispatcher: Any = numba.njit(**every_option)(function)
     if keep:
@@ -55,7 +88,7 @@ def step(function: Function) -> Function:
 
     It counts no references, so it cannot allocate, and only another step may take an array that it returns.
     """
-    return _compile(function, **_INTERNAL)
+    return _compile(function, forceinline=False, **_INTERNAL)  # or it would take after its first caller
 
 
 def entry_step(function: Function) -> Function:
