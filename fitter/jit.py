@@ -60,13 +60,32 @@ class _LinkedOnly(JITCodeLibrary):
         self._finalized = True
 
 
-class _StepCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
+class _Whole(JITCodeLibrary):
+    """A kernel with its steps. They are private to it, so the optimizer may drop the arguments that they never read."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and "catalogdb" in function.name:
+                function.linkage = "internal"
+        super()._optimize_final_module()
 
 
-_INTERNAL = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": _StepCompiler}
+def _pipeline(library: type[JITCodeLibrary]) -> type[Compiler]:
+    class IntoLibrary(Compiler):
+        def define_pipelines(self) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+            self.state.library.enable_object_caching()
+            return super().define_pipelines()
+
+    return IntoLibrary
+
+
+_INTERNAL = {
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _pipeline(_LinkedOnly),
+}
 
 
 def _compile(function: Function, *, keep: bool = False, **options: Any) -> Function:
@@ -80,7 +99,7 @@ def _compile(function: Function, *, keep: bool = False, **options: Any) -> Funct
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    return _compile(function, keep=True)
+    return _compile(function, keep=True, pipeline_class=_pipeline(_Whole))
 
 
 def step(function: Function) -> Function:
@@ -93,7 +112,7 @@ def step(function: Function) -> Function:
 
 def entry_step(function: Function) -> Function:
     """A `step` that Python can call too, kept on disk like a kernel."""
-    return _compile(function, keep=True, _nrt=False)
+    return _compile(function, keep=True, _nrt=False, forceinline=False, pipeline_class=_pipeline(_Whole))
 
 
 def inline(function: Function) -> Function:

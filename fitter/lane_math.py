@@ -22,7 +22,8 @@ def exp(x: Lanes) -> Lanes:
     x = clamp(x, -60, 60)
     whole = floor(x * (1 / LN_2) + 0.5)
     r = x - whole * LN_2
-    return (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120)))))) * power_of_two(whole)
+    r2 = r * r  # in pairs of terms, which are worked out side by side
+    return (1 + r + r2 * (1 / 2 + r * (1 / 6) + r2 * (1 / 24 + r * (1 / 120)))) * power_of_two(whole)
 
 
 @inline

@@ -183,6 +183,19 @@ def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: l
     return builder.bitcast(element, vector.as_pointer())
 
 
+def _lane_addresses(context: Any, builder: Any, kind: types.Array, arguments: Any) -> list[Any]:
+    """From a table, rows, and a column that is a number or lanes."""
+
+    def by_lane(index: Any) -> list[Any]:
+        if index.type != _FLOATS:
+            return [index] * WIDTH
+        whole = builder.fptosi(index, _INTEGERS)
+        return [builder.zext(builder.extract_element(whole, cgutils.int32_t(i)), cgutils.intp_t) for i in range(WIDTH)]
+
+    places = zip(*map(by_lane, arguments[1:]), strict=True)
+    return [_address(context, builder, kind, arguments[0], list(place), _QUAD) for place in places]
+
+
 @_instruction
 def first_lane(typing_context: Any, bits: Any) -> Any:
     """The lowest of some `lane_bits` that is set."""
@@ -213,18 +226,19 @@ def store(typing_context: Any, array: Any, start: Any, values: Any) -> Any:
 def gather(typing_context: Any, table: Any, rows: Any, column: Any) -> Any:
     """Four neighbouring columns of a table, at one row per lane: table[rows, column : column + 4].T.
 
-    It loads four numbers at a time and transposes them, which is several times faster than a gather instruction.
+    `column` is a number, or lanes. It loads four numbers at a time and transposes them, which is several times faster
+    than a gather instruction.
     """
+    column = column if column == _lanes else types.intp
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        indices = builder.fptosi(arguments[1], _INTEGERS)
+        addresses = _lane_addresses(context, builder, table, arguments)
 
         def quads(lanes: range) -> Any:
-            if len(lanes) > 1:
-                half = len(lanes) // 2
-                return _shuffle(builder, quads(lanes[:half]), quads(lanes[half:]), list(range(4 * len(lanes))))
-            row = builder.zext(builder.extract_element(indices, cgutils.int32_t(lanes[0])), cgutils.intp_t)
-            return builder.load(_address(context, builder, table, arguments[0], [row, arguments[2]], _QUAD), align=4)
+            if len(lanes) == 1:
+                return builder.load(addresses[lanes[0]], align=4)
+            half = len(lanes) // 2
+            return _shuffle(builder, quads(lanes[:half]), quads(lanes[half:]), list(range(4 * len(lanes))))
 
         def interleave(first: Any, second: Any, picks: tuple[int, ...]) -> Any:
             return _shuffle(builder, first, second, [group + pick for group in range(0, WIDTH, 4) for pick in picks])
@@ -237,7 +251,22 @@ def gather(typing_context: Any, table: Any, rows: Any, column: Any) -> Any:
             columns += [interleave(ab, cd, (at, at + 1, WIDTH + at, WIDTH + at + 1)) for at in (0, 2)]
         return context.make_tuple(builder, signature.return_type, columns)
 
-    return types.UniTuple(_lanes, 4)(table, _lanes, types.intp), emit
+    return types.UniTuple(_lanes, 4)(table, _lanes, column), emit
+
+
+@_instruction
+def touch(typing_context: Any, table: Any, rows: Any, column: Any) -> Any:
+    """Start to bring into the cache what the same `gather` would read."""
+    column = column if column == _lanes else types.intp
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to_read, to_keep, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for address in _lane_addresses(context, builder, table, arguments):
+            builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, as_data])
+
+    return types.none(table, _lanes, column), emit
 
 
 @_instruction

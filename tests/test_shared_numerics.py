@@ -9,7 +9,8 @@ from catalogdb.fitter import lane_math
 from catalogdb.fitter.constants import LEVELS
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.lanes import WIDTH, gather, greatest, lane_bits, load, store, total
-from catalogdb.fitter.summaries import resample, summarize
+from catalogdb.fitter.resampling import resample
+from catalogdb.fitter.summaries import Histograms, summarize, weigh
 from catalogdb.fitter.tree import build_tree
 
 seeds = st.integers(0, 2**32)
@@ -51,26 +52,48 @@ def test_gather_and_reductions():
 
 
 @numba.njit
-def summarize_from_python(values, weights, statistics):
-    summarize(values, weights, statistics)
+def summarize_from_python(values, weights, space, statistics):
+    weigh(weights, space)
+    summarize(values, weights, space, statistics)
     return statistics
 
 
 @numba.njit
 def resample_from_python(weights, seed, chosen):
-    resample(weights, seed, chosen)
+    resample(weights, seed, np.zeros(len(weights) + 1), chosen)
     return chosen
 
 
-@given(seeds, st.integers(1, 120), st.sampled_from([0, 1, 6]))
-def test_percentiles_equal_those_of_a_sort(seed, blocks, decimals):
-    rng = np.random.default_rng(seed)
-    values, weights = np.float32([rng.normal(3, 1, blocks * WIDTH).round(decimals), rng.random(blocks * WIDTH) ** 8])
-    found = summarize_from_python(values, weights, np.zeros(6, np.float32))
-    assert found[0] == pytest.approx(np.average(values, weights=weights), rel=1e-5)
-    expected = np.quantile(values, LEVELS, weights=weights, method="inverted_cdf")
-    np.testing.assert_allclose(found[1:], expected, rtol=0, atol=1e-5 * np.ptp(values))
-    assert np.isin(found[1:], values).all()
+SHAPES = {
+    "normal": lambda rng, count: rng.normal(3, 1, count),
+    "skewed": lambda rng, count: rng.lognormal(0, 3, count),
+    "a narrow peak with far outliers": lambda rng, count: rng.normal(3, np.where(rng.random(count) < 0.9, 1e-4, 10)),
+    "two narrow peaks": lambda rng, count: rng.normal(rng.choice([0, 8], count), 0.001),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@given(seed=seeds, blocks=st.integers(1, 120))
+def test_percentiles_are_those_of_a_sort_to_within_a_bin(shape, seed, blocks):
+    rng, count = np.random.default_rng(seed), blocks * WIDTH
+    values, weights = np.float32([SHAPES[shape](rng, count), rng.random(count) ** 2])
+    found = summarize_from_python(values, weights, Histograms.for_points(count), np.zeros(6, np.float32))
+    assert found[0] == pytest.approx(np.average(values, weights=weights), rel=1e-4, abs=1e-5)
+    levels, slack = np.array(LEVELS), np.array([0.013, 0.03, 0.04, 0.03, 0.013])
+    low, high = np.quantile(values, [levels - slack, levels + slack], weights=weights, method="inverted_cdf")
+    bin_width = np.ptp(values) / 250
+    assert (np.diff(found[1:]) >= 0).all() and values.min() <= found[1] and found[-1] <= values.max()
+    assert ((low - bin_width <= found[1:]) & (found[1:] <= high + bin_width)).all()
+    if count > 500:  # where no value has a bin to itself
+        assert np.abs((values < found[1:, None]) @ weights / weights.sum() - levels).max() < 0.025
+
+
+@given(seeds, st.integers(20, 120))
+def test_percentiles_of_a_coarse_label_are_exact(seed, blocks):
+    rng, count = np.random.default_rng(seed), blocks * WIDTH
+    values, weights = np.float32([rng.choice([-1.3, -0.3, 0.1, 0.2], count), rng.random(count)])
+    found = summarize_from_python(values, weights, Histograms.for_points(count), np.zeros(6, np.float32))
+    np.testing.assert_array_equal(found[1:], np.quantile(values, LEVELS, weights=weights, method="inverted_cdf"))
 
 
 @given(seeds, st.integers(1, 300))

@@ -152,7 +152,7 @@ class FieldSettings(Settings):
     # The computation
     interpolate: bool = Field(True, description="On a built grid, let stars lie between its models.")
     dim_prior: bool = Field(True, description="Add (N − 3)/2 · ln N to the evidence of a star with N bands.")
-    min_ess: int = Field(400, ge=50, le=100_000, description="Add points until the effective sample size reaches this.")
+    min_ess: int = Field(250, ge=50, le=100_000, description="Add points until the effective sample size reaches this.")
     max_points: int = Field(8192, ge=64, le=1_000_000, description="The most points for one star, whatever its `ess`.")
     precise_factor: int = Field(
         4,

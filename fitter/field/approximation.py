@@ -14,7 +14,7 @@ from catalogdb.fitter.field.photometry import Fit, fit_photometry, n_directions,
 from catalogdb.fitter.field.predictions import score_predictions
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.score import Score, certain, misfit, times, within
-from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, STEP, component_weights, distance_at, locate, prior_at
+from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, component_weights, distance_at, locate, prior_at
 from catalogdb.fitter.field.star import Measurement, Star, tension
 from catalogdb.fitter.jit import inline
 from catalogdb.fitter.lane_math import exp, log, log_sum, square
@@ -175,7 +175,7 @@ def _with_galaxy(gaussian: Gaussian, star: Star, models: Models, rows: Lanes, sh
     own = component_weights(models.weights, rows, gather(star.sightline.thin_shares, entry, 0))
     here, there = prior_at(star.sightline, own, entry)
     spread = sqrt(variance(gaussian, MODULUS))
-    rise = spread * (2 / STEP) * (there - here) / larger(there + here, 1e-37)  # in ln, over one spread
+    rise = spread * (2 / star.sightline.step) * (there - here) / larger(there + here, 1e-37)  # in ln, over one spread
     tilt = clamp(rise, -1, 1)
     log_prior = where(here > 0, log(here), -math.inf)
     most_rise = smaller(REACH * (abs(rise) + spread), _LARGEST_PRIOR_RISE)

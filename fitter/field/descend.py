@@ -12,7 +12,7 @@ from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.field.approximation import approximate
 from catalogdb.fitter.field.faint import score_nodes
 from catalogdb.fitter.field.gaussian import Point
-from catalogdb.fitter.field.models import Models, whole
+from catalogdb.fitter.field.models import Models, fetch, whole
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.star import Star
 from catalogdb.fitter.jit import inline, step
@@ -33,7 +33,7 @@ from catalogdb.fitter.lanes import (
 )
 from catalogdb.fitter.reddening import PIVOT_RV
 
-_POINTS_PER_NODE = 2.0  # a rough node opens if it would receive this many points, since opening costs about as much
+_POINTS_PER_NODE = 3.0  # a rough node opens if it would receive this many points, since opening costs about as much
 _POINTS_AT_BOUND = 48.0  # or this many, were all its models as good as its bound
 _HEDGE = 0.35  # rough nodes get extra points: their best share is the rms of their models' weights, not the mean
 _HOPELESS = -1e30
@@ -49,11 +49,12 @@ class Frontier(NamedTuple):
     log_weight: np.ndarray  # how often to sample the node
     log_urgency: np.ndarray  # the node opens if this exceeds the weight of one point
     share: np.ndarray  # of the total weight
+    start: np.ndarray  # among the points, when those are dealt out
 
     @classmethod
     def for_nodes(cls, most_nodes: int) -> "Frontier":
         row, modulus, av, rv, *rest = np.zeros((8, most_nodes + 4 * WIDTH), np.float32)
-        return cls(row, (modulus, av, rv), *rest)
+        return cls(row, (modulus, av, rv), *rest, np.zeros(len(row)))
 
 
 @step
@@ -112,6 +113,9 @@ def _fit_nodes(star: Star, models: Models, priors: Priors, frontier: Frontier, b
     for first in range(begin, end, WIDTH):
         rows = load(frontier.row, first)
         apparent = Point(load(modulus, first), load(av, first), load(rv, first))
+        if first + WIDTH < end:
+            fetch(models.geometry.photometry, load(frontier.row, first + WIDTH))
+            fetch(models.weights, load(frontier.row, first + WIDTH))
         if star.is_faint:
             score, mean_modulus = score_nodes(star, models, priors, rows)
         else:

@@ -17,7 +17,7 @@ from catalogdb.fitter.field.galaxy import SUN_HEIGHT_KPC, SUN_RADIUS_KPC, positi
 from catalogdb.fitter.field.gaussian import Point, Range
 from catalogdb.fitter.field.kinematics import Vector
 from catalogdb.fitter.field.problem import Dust, Priors
-from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, STEP, Quad, Sightline, distance_at, moduli_from
+from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, Quad, Sightline, distance_at, moduli_from
 from catalogdb.fitter.jit import entry_step, inline, step
 from catalogdb.fitter.lane_math import LN_SQRT_2PI, exp, log, log_normal_cdf, log_sum, square
 from catalogdb.fitter.lanes import (
@@ -158,7 +158,7 @@ def tabulate_map(sightline: Sightline, priors: Priors, dust: Dust, row: int, mod
     moduli, means, spreads = dust.moduli, dust.av_mean[row], dust.av_std[row]
     node = 0
     for entry in range(len(sightline.dust)):
-        modulus = sightline.first_modulus + STEP * entry
+        modulus = sightline.first_modulus + sightline.step * entry
         if not moduli_range[0] <= modulus <= moduli_range[1]:
             continue
         while node < len(moduli) - 2 and moduli[node + 1] < modulus:

@@ -7,6 +7,7 @@ import numpy as np
 
 from catalogdb.fitter.constants import FIELD_QUANTITIES, STATISTICS
 from catalogdb.fitter.field.descend import Frontier, descend, start_at_root
+from catalogdb.fitter.field.draws import save_draws
 from catalogdb.fitter.field.dust_prior import column_space
 from catalogdb.fitter.field.galaxy import normal_mass
 from catalogdb.fitter.field.integrate import Points, Round, integrate, pool
@@ -15,8 +16,8 @@ from catalogdb.fitter.field.models import Models
 from catalogdb.fitter.field.photometry import BAND
 from catalogdb.fitter.field.predictions import OBSERVED
 from catalogdb.fitter.field.problem import LEAST_CONSTRAINTS, N_COMPONENTS, Dust, Effort, Priors, Results, Stars
-from catalogdb.fitter.field.report import ReportSpace, polish_best, save_draws, summarize_points
-from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, Sightline
+from catalogdb.fitter.field.report import ReportSpace, polish_best, summarize_points
+from catalogdb.fitter.field.sightline import Sightline
 from catalogdb.fitter.field.star import Star, StarSpace, prepare_star
 from catalogdb.fitter.jit import entry_step, inline
 from catalogdb.fitter.lane_math import LN_SQRT_2PI
@@ -44,7 +45,7 @@ def fit_stars(stars: Stars, models: Models, priors: Priors, dust: Dust, effort: 
         StarSpace(
             np.zeros(n_bands, BAND),
             np.zeros(stars.measured.shape[1], OBSERVED),
-            Sightline.over(priors.modulus_range),
+            Sightline.over(priors.modulus_range, priors.modulus_step),
             column_space(),
             np.zeros(N_COMPONENTS * WIDTH, np.float32),
         ),
@@ -53,7 +54,7 @@ def fit_stars(stars: Stars, models: Models, priors: Priors, dust: Dust, effort: 
         ),
         Kept.for_points(most_points),
         Points.for_points(most_points),
-        ReportSpace.for_points(most_points, max(effort.n_draws, 1)),
+        ReportSpace.for_points(most_points, effort.n_draws),
     )
     results = Results(
         log_evidence=np.full(n_stars, np.nan),
@@ -62,11 +63,11 @@ def fit_stars(stars: Stars, models: Models, priors: Priors, dust: Dust, effort: 
         p_white_dwarf=np.zeros(n_stars, np.float32),
         best=np.zeros((n_stars, 6), np.float32),
         statistics=np.zeros((n_stars, len(FIELD_QUANTITIES), len(STATISTICS)), np.float32),
-        draws=np.zeros((8, n_stars, max(effort.n_draws, 1)), np.float32),
+        drawn_models=np.zeros((2, n_stars, effort.n_draws), np.int32),
+        draws=np.zeros((6, n_stars, effort.n_draws), np.float32),
     )
     constrained = np.flatnonzero(stars.n_constraints(priors) >= LEAST_CONSTRAINTS)
     _fit_each(stars, constrained, models, priors, dust, effort, workspace, results)
-    np.exp(np.float32(LN_DISTANCE_PER_MAG) * results.draws[1], out=results.draws[1])
 
     rv_volume = priors.rv[1] * normal_mass(*priors.rv, *priors.rv_range)
     results.log_evidence[:] -= LN_SQRT_2PI + math.log(rv_volume * (priors.av_range[1] - priors.av_range[0]))
@@ -91,9 +92,10 @@ def _fit_each(
             results.p_white_dwarf[index] = summarize_points(
                 models, space.points, count, space.report, results.statistics[index]
             )
-            save_draws(space.points, count, space.report, star.seed, results.draws[:, index])
             results.chi2_min[index] = polish_best(star, models, priors, space.points, count, results.best[index])
             results.log_evidence[index], results.ess[index] = log_integral + star.log_normalization, ess
+            if effort.n_draws:
+                save_draws(space.points, count, space.report, priors, star.seed, results, index)
 
 
 @inline

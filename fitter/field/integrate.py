@@ -12,7 +12,7 @@ from catalogdb.fitter.field.departures import draw_departures
 from catalogdb.fitter.field.faint import scan
 from catalogdb.fitter.field.gaussian import AV, MODULUS, RV, Point, draw, draw_mixture, pinned, variance
 from catalogdb.fitter.field.keep import Kept
-from catalogdb.fitter.field.models import Models, Spot, whole
+from catalogdb.fitter.field.models import Models, Spot, fetch, whole
 from catalogdb.fitter.field.posterior import compare, log_likelihood, log_prior
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.star import Star
@@ -106,15 +106,20 @@ def integrate(star: Star, models: Models, priors: Priors, kept: Kept, points: Po
     for first in range(0, round_.size, WIDTH):
         rows, uniforms = load(kept.row, first), _three_uniforms(points, round_, 0, first)
         spot = _draw_spot(models, rows, points, round_, first)
+        following = load(kept.row, first + WIDTH)
+        fetch(models.geometry.photometry, following)
         if star.is_faint:
             _, point, log_proposal, _ = scan(star, models, priors, spot, uniforms, random_bits(~round_.seed, first))
         else:
             apparent = Point(load(modulus_start, first), load(av_start, first), load(rv_start, first))
             point, log_proposal = _draw_point(approximate(star, models, priors, spot, apparent), priors, uniforms)
 
+        if spot.is_inside:
+            fetch(models.geometry.slopes, following)
         compared = compare(star, models, priors, spot, point)
         log_weight = log_prior(star, models, priors, spot, point) + log_likelihood(compared)
         log_weight -= log_proposal + load(kept.log_probability, first)
+        fetch(models.geometry.labels, following - len(models.geometry.links))
         store(points.log_weight, round_.start + first, larger(log_weight, -math.inf))
         store(points.row, round_.start + first, rows)
         store(points.chi2, round_.start + first, compared.chi2)

@@ -16,7 +16,7 @@ import numpy as np
 from catalogdb.fitter.constants import CELL_AXES, CELL_LABELS, FIELD_LABELS, OLDEST_GYR
 from catalogdb.fitter.field.model_prior import Labels
 from catalogdb.fitter.jit import inline
-from catalogdb.fitter.lanes import Lanes, gather, larger, splat
+from catalogdb.fitter.lanes import Lanes, gather, larger, splat, touch
 from catalogdb.fitter.measurements import PREDICTED
 from catalogdb.fitter.reddening import CURVED_COEFFICIENTS, LINEAR_COEFFICIENTS, PIVOT_RV, parts_of, reddened_magnitudes
 from catalogdb.fitter.tree import Tree, build_tree
@@ -29,6 +29,7 @@ TOTAL_WEIGHT = 1e20  # keeps the product of a weight and a density within single
 COLUMNS_PER_PART = 12
 _LEAST_WEIGHT = 1e-11
 _TYPICAL_AV = 1.0
+_COLUMNS_PER_LINE = 16  # of the processor's cache
 
 # The differences in each feature that change a typical star's posterior about equally.
 _SCALES = {"rest": 0.02, "gray": 0.15, "tint": 0.1, "feh": 0.4, "logg": 0.6}
@@ -55,6 +56,7 @@ class Layout(NamedTuple):
 class Models(NamedTuple):
     geometry: Geometry
     weights: np.ndarray  # (row, the columns of `ModelPrior.weights`), summing to TOTAL_WEIGHT at the root
+    forks: np.ndarray  # (node, FANOUT for each column of the weights): see `build_forks`
     layout: Layout
     predictions: np.ndarray  # (row, column): for each of PREDICTED, its log and that log's spread; then padding
 
@@ -70,6 +72,13 @@ class Spot(NamedTuple):
 @inline
 def whole(rows: Lanes) -> Spot:
     return Spot(rows, (splat(0), splat(0), splat(0), splat(0)), False)
+
+
+@inline
+def fetch(table: np.ndarray, rows: Lanes) -> None:
+    """Ask for some rows before they are needed. A star's models are scattered over far more than the cache holds."""
+    for column in range(0, table.shape[1], _COLUMNS_PER_LINE):
+        touch(table, rows, column)
 
 
 @inline
@@ -196,6 +205,16 @@ def sum_weights(tree: Tree, weights: np.ndarray) -> np.ndarray:
     weights = weights[tree.order] * (TOTAL_WEIGHT / weights.sum())
     weights[weights < _LEAST_WEIGHT] = 0
     return np.concatenate([tree.reduce(np.add, weights), weights], dtype=np.float32)
+
+
+def build_forks(links: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each node and population: the share of its weight before each child but the first, then the first's row."""
+    first_child, n_children, places = links[:, :1].astype(int), links[:, 1:2], np.arange(FANOUT)
+    children = weights[np.where(places < n_children, first_child + places, 0)] * (places < n_children)[..., None]
+    passed = children.cumsum(axis=1)
+    forks = np.divide(passed, passed[:, -1:], out=np.ones_like(passed), where=passed[:, -1:] > 0)
+    forks[:, -1] = first_child
+    return forks.swapaxes(1, 2).reshape(len(links), -1)
 
 
 def _magnitudes(coefficients: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from catalogdb.fitter.field.dust_prior import TAIL_SCALE_MAG, column_space, tabu
 from catalogdb.fitter.field.galaxy import COMPONENTS, SUN_RADIUS_KPC
 from catalogdb.fitter.field.kinematics import CELESTIAL_POLE, ELLIPSOIDS, KM_S_PER_MAS_YR_KPC, OUTLIERS, SUN_VELOCITY
 from catalogdb.fitter.field.problem import KNOWN, Priors
-from catalogdb.fitter.field.sightline import STEP, Sightline, tabulate_stars
+from catalogdb.fitter.field.sightline import Sightline, tabulate_stars
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class PriorSampler:
         self._cumulative = np.cumsum(weights.T, axis=1)
         self._totals = (weights.sum(axis=0, keepdims=True) / weights.sum()).astype(np.float32)
         self._sightline = Sightline.over(priors.modulus_range)
-        self._edges = np.clip(self._sightline.moduli + np.array([[-STEP / 2], [STEP / 2]]), *priors.modulus_range)
+        self._edges = np.clip(
+            self._sightline.moduli + np.array([[-0.5], [0.5]]) * self._sightline.step, *priors.modulus_range
+        )
 
     def draw(self, directions: np.ndarray, per_sightline: int) -> Drawn:
         shape = len(directions), per_sightline

@@ -42,6 +42,7 @@ class Priors(NamedTuple):
     populations: np.ndarray  # `ModelPrior.normals`
     known_modulus: tuple[float, float]  # normal; used if the distance prior is KNOWN
     modulus_range: tuple[float, float]
+    modulus_step: float  # of a sightline's tables
     av_range: tuple[float, float]
     rv_range: tuple[float, float]
     rv: tuple[float, float]  # normal
@@ -125,4 +126,5 @@ class Results(NamedTuple):
     p_white_dwarf: np.ndarray
     best: np.ndarray  # (star, 6): model id, distance, A_V, R_V, place and the departure in log L at the smallest χ²
     statistics: np.ndarray  # (star, FIELD_QUANTITIES, STATISTICS)
-    draws: np.ndarray  # (8, star, draw): model id, distance, A_V, R_V, place and DEPARTURES
+    drawn_models: np.ndarray  # (2, star, draw), int32: model id and place
+    draws: np.ndarray  # (6, star, draw): distance, A_V, R_V and DEPARTURES

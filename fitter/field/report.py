@@ -1,4 +1,4 @@
-"""Step 4, draw: from a star's weighted points to its percentiles, its draws and its best χ²."""
+"""Step 4, report: from a star's weighted points to its percentiles and its best χ²."""
 
 import math
 from typing import NamedTuple
@@ -41,10 +41,10 @@ from catalogdb.fitter.lanes import (
     total,
     where,
 )
-from catalogdb.fitter.summaries import resample, summarize
+from catalogdb.fitter.summaries import Histograms, summarize, weigh
 
 _N_LABELS, _LOGA = len(FIELD_LABELS), FIELD_LABELS.index("loga")
-_PLACE = MODEL_ID + 1
+PLACE = MODEL_ID + 1
 _EFFECTS = np.array([[DEPARTURE_EFFECTS[name].get(label, 0) for name in DEPARTURES] for label in FIELD_LABELS], "f4")
 _EXPONENTS = np.array([[law.exponents.get(label, 0) for label in FIELD_LABELS] for law in DERIVED.values()], "f4")
 _CONSTANTS = np.array([law.constant for law in DERIVED.values()], "f4")
@@ -55,12 +55,15 @@ _ONLY_LABEL = np.array([row.argmax() if abs(row).sum() == row.max() == 1 else -1
 class ReportSpace(NamedTuple):
     labels: np.ndarray  # (8, point): FIELD_LABELS, the model's id and the packed place
     logs: np.ndarray  # (point,): of one derived quantity
+    histograms: Histograms
+    starts: np.ndarray  # (point + 1,): among the draws
     chosen: np.ndarray  # (draw,)
 
     @classmethod
     def for_points(cls, most_points: int, n_draws: int) -> "ReportSpace":
         columns = np.zeros((9, most_points), np.float32)
-        return cls(columns[:8], columns[8], np.zeros(n_draws, np.int32))
+        histograms, starts = Histograms.for_points(most_points), np.zeros(most_points + 1)
+        return cls(columns[:8], columns[8], histograms, starts, np.zeros(n_draws, np.uint32))
 
 
 @inline
@@ -118,7 +121,7 @@ def summarize_points(models: Models, points: Points, count: int, space: ReportSp
         of_all += load(points.weight, first)
         of_white_dwarfs += load(points.weight, first) * labels[IS_WHITE_DWARF]
         store(space.labels[MODEL_ID], first, labels[MODEL_ID])
-        store(space.labels[_PLACE], first, _packed(spot))
+        store(space.labels[PLACE], first, _packed(spot))
         for column in range(_N_LABELS):
             moved = shift(models.geometry.slopes, spot, column)
             value = _older(labels[column], moved) if column == _LOGA and spot.is_inside else labels[column] + moved
@@ -127,9 +130,10 @@ def summarize_points(models: Models, points: Points, count: int, space: ReportSp
             store(space.labels[column], first, value)
 
     weights = points.weight[:count]
+    weigh(weights, space.histograms)
     for quantity in range(3 + _N_LABELS):
         values = points.position[quantity] if quantity < 3 else space.labels[quantity - 3]
-        summarize(values[:count], weights, statistics[quantity])
+        summarize(values[:count], weights, space.histograms, statistics[quantity])
     _exponentiate(points.position[MODULUS][:count], weights, LN_DISTANCE_PER_MAG, statistics[0])
     for derived in range(len(_CONSTANTS)):
         _summarize_derived(derived, weights, space, statistics)
@@ -145,7 +149,7 @@ def _summarize_derived(derived: int, weights: np.ndarray, space: ReportSpace, st
             value += _EXPONENTS[derived, column] * load(space.labels[column], first)
         store(logs, first, value)
     if _ONLY_LABEL[derived] < 0:
-        summarize(logs, weights, own)
+        summarize(logs, weights, space.histograms, own)
     else:
         for statistic in range(len(own)):
             own[statistic] = statistics[3 + _ONLY_LABEL[derived], statistic] + _CONSTANTS[derived]
@@ -162,17 +166,6 @@ def _exponentiate(values: np.ndarray, weights: np.ndarray, rate: float, statisti
     statistics[0] = total(moments) / total(sums)
     for percentile in range(1, len(statistics)):
         statistics[percentile] = math.exp(rate * statistics[percentile])
-
-
-@step
-def save_draws(points: Points, count: int, space: ReportSpace, seed: np.uint64, draws: np.ndarray) -> None:
-    """Fill one star's `Results.draws`, after `summarize_points`. The second row gets moduli."""
-    resample(points.weight[:count], seed, space.chosen)
-    for draw in range(len(space.chosen)):
-        point = space.chosen[draw]
-        draws[0, draw], draws[4, draw] = space.labels[MODEL_ID, point], space.labels[_PLACE, point]
-        for axis in range(3):
-            draws[1 + axis, draw], draws[5 + axis, draw] = points.position[axis][point], points.departures[axis][point]
 
 
 @step

@@ -14,25 +14,28 @@ from catalogdb.fitter.lanes import WIDTH, Lanes, clamp, count_from, floor, gathe
 
 Quad = tuple[Lanes, Lanes, Lanes, Lanes]
 
-STEP = 1 / 32  # mag; it divides Bayestar's step, so that map is interpolated exactly
+# In mag. Linear steps of the coarse one follow the Galaxy's stars and dust to about 1%. A map's clouds and a proper
+# motion's likelihood need the fine one, which divides Bayestar's step, so that map is interpolated exactly.
+COARSE_STEP, FINE_STEP = 1 / 8, 1 / 32
 LN_DISTANCE_PER_MAG = LN_10 / 5
 _LEAST_DENSITY = 1e-26
 
 
 class Sightline(NamedTuple):
     first_modulus: float
+    step: float
     stars: np.ndarray  # (entry, component): stars per unit modulus, times the likelihood of the proper motion
     thin_shares: np.ndarray  # (entry, part of the thin disk)
     dust: np.ndarray  # (entry, 4): the prior on A_V, as `dust_prior` describes it
 
     @classmethod
-    def over(cls, modulus_range: tuple[float, float]) -> "Sightline":
-        first, last = math.floor(modulus_range[0] / STEP), math.ceil(modulus_range[1] / STEP)
-        return cls(first * STEP, *np.zeros((3, WIDTH * ((last - first + 1) // WIDTH + 1), 4), np.float32))
+    def over(cls, modulus_range: tuple[float, float], step: float = FINE_STEP) -> "Sightline":
+        first, last = math.floor(modulus_range[0] / step), math.ceil(modulus_range[1] / step)
+        return cls(first * step, step, *np.zeros((3, WIDTH * ((last - first + 1) // WIDTH + 1), 4), np.float32))
 
     @property
     def moduli(self) -> np.ndarray:
-        return self.first_modulus + STEP * np.arange(len(self.stars))
+        return self.first_modulus + self.step * np.arange(len(self.stars))
 
 
 @inline
@@ -43,7 +46,7 @@ def distance_at(modulus: Lanes) -> Lanes:
 @inline
 def locate(sightline: Sightline, modulus: Lanes) -> tuple[Lanes, Lanes]:
     """The table entry at or before a modulus, and the fraction of the way to the next."""
-    place = clamp((modulus - sightline.first_modulus) * (1 / STEP), 0, len(sightline.stars) - 1.001)
+    place = clamp((modulus - sightline.first_modulus) * (1 / sightline.step), 0, len(sightline.stars) - 1.001)
     return floor(place), place - floor(place)
 
 
@@ -70,7 +73,7 @@ def prior_at(sightline: Sightline, own: Quad, entry: Lanes) -> tuple[Lanes, Lane
 
 @inline
 def moduli_from(sightline: Sightline, first_entry: int) -> Lanes:
-    return sightline.first_modulus + STEP * count_from(first_entry)
+    return sightline.first_modulus + sightline.step * count_from(first_entry)
 
 
 @entry_step
@@ -92,7 +95,7 @@ def tabulate_stars(sightline: Sightline, priors: Priors, direction: Vector, all_
         stars = _times(stars, (measure, measure, measure, measure))
         scatter(sightline.stars, entry, stars)
         scatter(sightline.thin_shares, entry, thin_shares)
-        covered = clamp(modulus + STEP / 2, low, high) - clamp(modulus - STEP / 2, low, high)
+        covered = clamp(modulus + sightline.step / 2, low, high) - clamp(modulus - sightline.step / 2, low, high)
         integral += mix(component_weights(all_weights, splat(0), thin_shares), stars) * covered  # row 0 is the root
     return total(integral)
 

@@ -39,7 +39,6 @@ from catalogdb.storage.floors import BLENDED_BANDS, error_floors_mag
 from catalogdb.storage.store import Store
 
 _POINT = ("model_id", "distance", "av", "rv", "place")
-_DEPARTURE_STEPS = (2.0**-10, 2.0**-12, 2.0**-8)  # dex; draws are rounded to these, which makes them small on disk
 # 2MASS saturates from about magnitude 5, where its errors reach 0.35 mag. No survey's noise is that bright.
 _SATURATED_FLUX, _SATURATED_SIGMA = 10 ** (-0.4 * 5), 2.0
 
@@ -64,8 +63,9 @@ class FieldEngine:
         self._tables = ModelTables(self.grid, settings.interpolate, self.ALGORITHM_VERSION)
         self._models = self._tables.models(self.bands, model_prior(settings))
         self._priors = star_priors(settings, self.grid)
+        n_draws = 0 if settings.summaries_only else settings.n_draws
         self._effort = Effort(
-            settings.min_ess, settings.max_points, settings.precise_factor, settings.n_draws, settings.exhaustive
+            settings.min_ess, settings.max_points, settings.precise_factor, n_draws, settings.exhaustive
         )
 
     @staticmethod
@@ -134,18 +134,16 @@ class FieldEngine:
 
     def _points(self, results: Results) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The best point and the draws. They have places only in cells, and departures only with model errors."""
-        drawn = results.draws[:, :, :1] if self.settings.summaries_only else results.draws  # which are then not kept
-        best, draws = dict(zip(_POINT, results.best.T, strict=False)), dict(zip(_POINT, drawn, strict=False))
-        for columns in (best, draws):
-            columns |= {name: columns[name].astype(np.int32) for name in ("model_id", "place")}
-            if not len(self._models.geometry.slopes):
-                del columns["place"]
-        for index, name in enumerate(_POINT[1:4]):
-            draws[name] = _shortened(draws[name], results.statistics[:, index])
-        if any(self._priors.model_errors):
-            best["dlogl"] = results.best[:, len(_POINT)]
-            for name, values, step in zip(DEPARTURES, drawn[len(_POINT) :], _DEPARTURE_STEPS, strict=True):
-                draws[name] = _round_to(values, step)
+        best = dict(zip((*_POINT, "dlogl"), results.best.T, strict=True))
+        best |= {name: best[name].astype(np.int32) for name in ("model_id", "place")}
+        model_id, place = results.drawn_models
+        draws = dict(
+            zip((*_POINT, *DEPARTURES), (model_id, *results.draws[:3], place, *results.draws[3:]), strict=True)
+        )
+        unused = [] if len(self._models.geometry.slopes) else ["place"]
+        for name in unused + ([] if any(self._priors.model_errors) else list(DEPARTURES)):
+            best.pop(name, None)
+            del draws[name]
         return best, draws
 
     def _dust_priors(self, dust: Dust, distance_kpc: np.ndarray) -> np.ndarray:
@@ -208,26 +206,6 @@ class FieldEngine:
         moduli = (self._dust_map.distance_moduli - 10).astype(np.float32)  # ours are 0 at 1 kpc
         shape = self._dust_map.linear_in_distance, self._dust_map.outlier_share
         return Dust(row, moduli, av_mean, av_std, reliable - 10, *shape)
-
-
-def _round_to(draws: np.ndarray, step: float) -> np.ndarray:
-    """In place, to a step that is a power of two."""
-    draws *= 1 / step
-    np.rint(draws, out=draws)
-    draws *= step
-    return draws
-
-
-def _shortened(draws: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-    """Positive draws with the digits that a 64th of each star's 68% interval needs, to be small on disk. In place."""
-    low, high = (statistics[:, STATISTICS.index(name)] for name in ("p16", "p84"))
-    with np.errstate(all="ignore"):
-        kept_bits = np.nan_to_num(np.ceil(np.log2(64 * high / (high - low))), nan=23).clip(7, 23)
-    step = (np.uint32(1) << (23 - kept_bits).astype(np.uint32))[:, None]
-    lowest, highest, bits = draws.min(axis=1, keepdims=True), draws.max(axis=1, keepdims=True), draws.view(np.uint32)
-    bits += step // 2
-    bits &= ~(step - 1)
-    return np.minimum(np.maximum(draws, lowest, out=draws), highest, out=draws)
 
 
 def fitted_bands(settings: FieldSettings, grid: FieldGrid, release_bands: Sequence[str]) -> list[str]:

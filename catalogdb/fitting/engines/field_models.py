@@ -17,6 +17,7 @@ from catalogdb.fitter.field.models import (
     Models,
     arrange,
     band_layout,
+    build_forks,
     build_geometry,
     build_predictions,
     build_spectra,
@@ -54,7 +55,8 @@ class ModelTables:
             weights = prior.weights(self._labels(), grid.axes)
             if not weights.sum() > 0:
                 raise CatalogError(f"The priors give no weight to any model of {grid.asset.name!r}. Widen them.")
-            return {"weights": sum_weights(self._arrangement().tree, weights)}
+            by_row = sum_weights(self._arrangement().tree, weights)
+            return {"weights": by_row, "forks": build_forks(geometry.links, by_row)}
 
         def build_tables() -> dict[str, np.ndarray]:
             coefficients, slopes = grid.coefficients(bands), self._slopes([*CELL_LABELS, *bands])
@@ -62,9 +64,9 @@ class ModelTables:
 
         layout = band_layout(grid.asset.metadata["n_terms"], grid.n_parts(bands))
         geometry = Geometry(**self._cached(["geometry", bands], build_tables))
-        weights = self._cached(["weights", asdict(prior)], build_weights)["weights"]
+        weighed = self._cached(["weights and forks", asdict(prior)], build_weights)
         self._labels.cache_clear()
-        return Models(geometry, weights, layout, predictions=weights[:0])
+        return Models(geometry, weighed["weights"], weighed["forks"], layout, predictions=geometry.links[:0])
 
     @cached_property
     def predictions(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 from catalogdb.fitter.field.galaxy import COMPONENTS, Galaxy, Population, thin_disk_parts
 from catalogdb.fitter.field.model_prior import ModelPrior
 from catalogdb.fitter.field.problem import FLAT, GALACTIC, KNOWN, Priors
+from catalogdb.fitter.field.sightline import COARSE_STEP, FINE_STEP
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.models.field.grid import FieldGrid
 from catalogdb.settings.field import FieldSettings
@@ -32,6 +33,7 @@ def star_priors(settings: FieldSettings, grid: FieldGrid) -> Priors:
         populations=model_prior(settings).normals(),
         known_modulus=(5 * math.log10(settings.known_distance_kpc or 1), settings.known_distance_spread_mag),
         modulus_range=(5 * math.log10(nearest), 5 * math.log10(farthest)),
+        modulus_step=FINE_STEP if settings.dust_map or settings.use_proper_motions else COARSE_STEP,
         av_range=settings.av_range,
         rv_range=settings.rv_range,
         rv=(settings.rv_mean, settings.rv_spread),
