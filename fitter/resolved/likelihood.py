@@ -11,7 +11,9 @@ import numpy as np
 
 from catalogdb.fitter.jit import inline
 from catalogdb.fitter.lane_math import log, square
-from catalogdb.fitter.lanes import WIDTH, Lanes, clamp, larger, load, splat, store, where
+from catalogdb.fitter.lanes import WIDTH, Lanes, clamp, larger, load, smaller, splat, store, where
+
+_SWEEPS = 3  # for a close bound. On 57 million models, the third still saved a tenth of the time
 
 
 class Star(NamedTuple):
@@ -41,6 +43,16 @@ def _log_missing_sigmas(star: Star, block: np.ndarray) -> Lanes:
 
 
 @inline
+def _most_cross_terms(star: Star, low: np.ndarray, high: np.ndarray, v: np.ndarray, i: int) -> Lanes:
+    """The most that the correlations between an observed band and those before it can add to v·Rv in each box."""
+    terms, twice = splat(0), 2 * _row(v, i)
+    for j in range(i):
+        product, row = twice * _row(v, j), 2 * len(star.bands) + _pair(star.bands[i], star.bands[j])
+        terms += larger(product * _row(low, row), product * _row(high, row))
+    return terms
+
+
+@inline
 def bound_boxes(star: Star, boxes: np.ndarray, work: np.ndarray) -> tuple[Lanes, Lanes]:
     """A lower bound on χ² within each box, and an upper bound on the log likelihood that `score_models` gives.
 
@@ -57,10 +69,46 @@ def bound_boxes(star: Star, boxes: np.ndarray, work: np.ndarray) -> tuple[Lanes,
         squares += square(v)
         if n_rows > 2 * n_bands:
             store(work, i * WIDTH, v)
-            for j in range(i):
-                product, row = 2 * v * _row(work, j), 2 * n_bands + _pair(band, star.bands[j])
-                cross_terms += larger(product * _row(low, row), product * _row(high, row))
+            cross_terms += _most_cross_terms(star, low, high, work, i)
     chi2 = where(squares > 0, squares / (1 + cross_terms / squares), 0)
+    return chi2, _log_missing_sigmas(star, low) - 0.5 * chi2
+
+
+@inline
+def _residual_range(star: Star, low: np.ndarray, high: np.ndarray, band: int) -> tuple[Lanes, Lanes]:
+    """The least and the greatest residual within each box, in standard deviations."""
+    least, most = _row(low, len(star.bands) + band), _row(high, len(star.bands) + band)
+    below = (star.flux[band] - _row(high, band)) * star.inverse_error[band]
+    above = (star.flux[band] - _row(low, band)) * star.inverse_error[band]
+    return smaller(below * least, below * most), larger(above * least, above * most)
+
+
+@inline
+def bound_boxes_closely(star: Star, boxes: np.ndarray, work: np.ndarray) -> tuple[Lanes, Lanes]:
+    """Like `bound_boxes`. For correlated bands it is slower, but much closer.
+
+    For residuals r and any vector u, χ² ≥ (u·r)² / (u·Ru). The best u is R⁻¹r at the box's nearest point, and sweeps
+    of coordinate descent approach it.
+    """
+    n_bands, n_rows = len(star.bands), len(boxes) // (2 * WIDTH)
+    if n_rows == 2 * n_bands:
+        return bound_boxes(star, boxes, work)
+    low, high = boxes[: n_rows * WIDTH], boxes[n_rows * WIDTH :]
+    for sweep in range(_SWEEPS):
+        for i in range(star.n_observed):
+            band, expected = star.bands[i], splat(0)
+            for j in range(star.n_observed if sweep else i):
+                if j != i:
+                    row = 2 * n_bands + _pair(band, star.bands[j])
+                    expected += 0.5 * (_row(low, row) + _row(high, row)) * _row(work, j)
+            least, most = _residual_range(star, low, high, band)
+            store(work, i * WIDTH, clamp(expected, least, most) - expected)
+    projection = variance = splat(0)  # the least that u·r can be, and the most that u·Ru can
+    for i in range(star.n_observed):
+        u, (least, most) = _row(work, i), _residual_range(star, low, high, star.bands[i])
+        projection += smaller(u * least, u * most)
+        variance += square(u) + _most_cross_terms(star, low, high, work, i)
+    chi2 = where(projection > 0, projection * (projection / variance), 0)
     return chi2, _log_missing_sigmas(star, low) - 0.5 * chi2
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from catalogdb.fitter.jit import inline, kernel
 from catalogdb.fitter.lanes import WIDTH, Lanes, first_lane, greatest, lane_bits, load, store
 from catalogdb.fitter.resolved.leaves import LOG_SMALLEST_WEIGHT, Found, score_block, weigh
-from catalogdb.fitter.resolved.likelihood import Star, bound_boxes
+from catalogdb.fitter.resolved.likelihood import Star, bound_boxes_closely
 from catalogdb.fitter.resolved.tree import BLOCKS_PER_LEAF, Tree, Weights
 
 
@@ -57,7 +57,7 @@ def find_records(star: Star, tree: Tree, weights: Weights, exhaustive: bool, fou
             continue
         if parent >= 0:
             found.opened[parent] |= 1 << (node - tree.first_child[parent])
-        chi2, log_likelihood = bound_boxes(star, tree.boxes[node], found.work)
+        chi2, log_likelihood = bound_boxes_closely(star, tree.boxes[node], found.work)
         log_peak = load(weights.peaks[node], 0) + log_likelihood
         wanted = _contenders(chi2, log_peak, tally, exhaustive)
         if tree.first_child[node] < 0:

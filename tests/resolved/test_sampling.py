@@ -101,7 +101,8 @@ def test_a_sample_depends_on_the_star_and_its_seed_alone():
 def test_any_budget_finds_the_records_and_draws_only_models_with_weight(n_models, error, noise, outlying):
     toy = Toy(n_models, 4, noise)
     observed = toy.observe(4, missing=0.3, outlying=outlying)
-    sampled, whole = sample(toy, observed, error, n_draws=100), sample(toy, observed, 0)
+    sampled = sample(toy, observed, error, n_draws=100)
+    whole = replace(toy.fitter, tolerance=0.0).fit(toy.photometry(observed), np.arange(4), 1)
     for name in ("best_slot", "chi2_slot"):
         np.testing.assert_array_equal(sampled.tally[name], whole.tally[name])
     assert (toy.prior[sampled.draw_slots] > 0).all()
