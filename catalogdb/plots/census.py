@@ -16,7 +16,7 @@ MOST_SAMPLED = 100_000
 def take_census(sample: Sample, spool: Spool) -> Sample:
     """Every star, joined to its fit once."""
     needs_errors = not sample.fitted_config.settings.get("noise_model")
-    has_bands = (_has_band(sample, band, needs_errors) for band in fitted_bands(sample))
+    has_bands = (_has_band(sample, band, needs_errors) for band in _fitted_bands(sample))
     flags = "".join(f", {test} AS has_band_{number}" for number, test in enumerate(has_bands))
     for rows in sample.selection.rows_by_stretch():
         sample.connection.execute(sql.load("report/census", rows=rows, flags=flags, file=spool.new_file("_census")))
@@ -26,7 +26,7 @@ def take_census(sample: Sample, spool: Spool) -> Sample:
 def count_bands(everyone: Sample) -> dict[str, int]:
     """How many fits have used each band."""
     [counts] = everyone.rows(f"SELECT count_if(COLUMNS('^has_band_')) FROM {everyone.stars} WHERE chi2_min IS NOT NULL")
-    return {band: int(count) for band, count in zip(fitted_bands(everyone), counts.values(), strict=True) if count}
+    return {band: int(count) for band, count in zip(_fitted_bands(everyone), counts.values(), strict=True) if count}
 
 
 def thin(everyone: Sample) -> Sample:
@@ -49,7 +49,7 @@ def picked(one_in: int) -> str:
     return f"hash(source_id) <= {(2**64 - 1) // one_in}::UBIGINT"
 
 
-def fitted_bands(sample: Sample) -> list[str]:
+def _fitted_bands(sample: Sample) -> list[str]:
     return [band for band in sample.release.bands if band not in sample.fitted_config.settings["ignore_bands"]]
 
 

@@ -7,7 +7,7 @@ SELECT release, config, source_id, (n - 1)::INTEGER AS draw,
     draw_place[n] AS place, grid, grid_number, ra, dec, l, b, _healpix_29
 FROM (
     SELECT *, list_position($field_grids, grid) AS grid_number,
-        unnest(generate_series(1, CASE WHEN chi2_min IS NOT NULL THEN $n_draws[list_position($keys, config_key)] END)) AS n
+        unnest(generate_series(1, if(chi2_min IS NULL, 0, $n_draws[list_position($keys, config_key)]))) AS n
     FROM query_table(fits_table)
 );
 
@@ -35,5 +35,5 @@ CREATE OR REPLACE VIEW draws WITH (defer_binding = true) AS FROM _labelled_draws
 -- The rows of `draws` for the stars that a table lists in its column `source_id`. A join with `draws` itself would
 -- first unpack the draws of every star.
 CREATE OR REPLACE MACRO draws_of(ids_table) AS TABLE
-WITH chosen AS (FROM fits_with_draws WHERE source_id IN (SELECT source_id FROM query_table(ids_table)))
-FROM _labelled_draws('chosen');
+WITH _chosen AS (FROM fits_with_draws WHERE source_id IN (SELECT source_id FROM query_table(ids_table)))
+FROM _labelled_draws('_chosen');
