@@ -254,17 +254,32 @@ def gather(typing_context: Any, table: Any, rows: Any, column: Any) -> Any:
     return types.UniTuple(_lanes, 4)(table, _lanes, column), emit
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    to_read, to_keep, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, as_data])
+
+
+@_instruction
+def touch_byte(typing_context: Any, array: Any, offset: Any) -> Any:
+    """Start to bring one byte of an array, and its line, into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        _prefetch(builder, builder.gep(builder.bitcast(data, cgutils.voidptr_t), [arguments[1]]))
+
+    return types.none(array, types.intp), emit
+
+
 @_instruction
 def touch(typing_context: Any, table: Any, rows: Any, column: Any) -> Any:
     """Start to bring into the cache what the same `gather` would read."""
     column = column if column == _lanes else types.intp
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to_read, to_keep, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for address in _lane_addresses(context, builder, table, arguments):
-            builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), to_read, to_keep, as_data])
+            _prefetch(builder, address)
 
     return types.none(table, _lanes, column), emit
 

@@ -1,4 +1,7 @@
-"""Compiles the hot loops afresh, and counts their scalar and vector arithmetic in the x86 assembly."""
+"""Compiles the two engines afresh, and counts the x86 arithmetic in each of their steps by its width in bits.
+
+NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= shows what a processor without AVX-512 gets.
+"""
 
 import os
 import re
@@ -8,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 ARITHMETIC = re.compile(r"^\s*v?(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)([ps])[sd]\s(.*)", re.MULTILINE)
+STEP = re.compile(r"^_ZN9catalogdb(\w+?)B\d+v\d+\w*:", re.MULTILINE)
+BITS = {"zmm": "512", "ymm": "256", "xmm": "128"}
+FEWEST_SHOWN = 30
 RECIPES = {
     "field": 'bands = ["PS_g", "PS_r", "PS_i", "PS_z"]\nmini = [0.9, 1.0]\nfeh = [0.0]',
     "resolved": 'kind = "resolved"\nbands = ["PS_g", "PS_r", "PS_i", "PS_z"]\n'
@@ -15,17 +21,18 @@ RECIPES = {
 }
 
 
-def count(function: Any) -> Counter[str]:
-    assembly = function.inspect_asm(function.signatures[0])
-    found = ARITHMETIC.findall(assembly)
-    return Counter("scalar" if kind == "s" else "wide" if re.search("[yz]mm", on) else "128-bit" for kind, on in found)
+def count(assembly: str) -> Counter[str]:
+    return Counter(
+        "scalar" if kind == "s" else next(bits for register, bits in BITS.items() if register in operands)
+        for kind, operands in ARITHMETIC.findall(assembly)
+    )
 
 
 def main(scratch: Path) -> None:
     os.environ["NUMBA_CACHE_DIR"] = str(scratch)  # cached code has no assembly to show
     import catalogdb
-    from catalogdb.fitter.field import descend, integrate, keep, photometry
-    from catalogdb.fitter.resolved import likelihood
+    from catalogdb.fitter.field.fit import _fit_each
+    from catalogdb.fitter.resolved.fit import _fit
 
     db = catalogdb.init(scratch / "db")
     star = {"source_id": [1], "l": [90.0], "b": [30.0]}
@@ -34,9 +41,12 @@ def main(scratch: Path) -> None:
         (scratch / "recipe.toml").write_text(recipe)
         db.grids.build(scratch / "recipe.toml", kind)
         db.fit_table(star, {"grid": kind})
-    field = photometry.fit_photometry, descend.descend, keep.keep_models, integrate.integrate
-    for function in (*field, likelihood.bound_boxes, likelihood.score_models):
-        print(f"{function.__name__:16}{dict(count(function))}")
+    kernels: list[Any] = [_fit_each, _fit]
+    for kernel in kernels:
+        _, *parts = STEP.split(kernel.inspect_asm(kernel.signatures[0]))
+        for name, assembly in zip(parts[::2], parts[1::2], strict=True):
+            if (found := count(assembly)).total() >= FEWEST_SHOWN:
+                print(f"{re.sub(r'[0-9]+', '.', name):56}{dict(found)}")
 
 
 if __name__ == "__main__":

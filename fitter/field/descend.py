@@ -12,7 +12,7 @@ from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.field.approximation import approximate
 from catalogdb.fitter.field.faint import score_nodes
 from catalogdb.fitter.field.gaussian import Point
-from catalogdb.fitter.field.models import Models, fetch, whole
+from catalogdb.fitter.field.models import Models, whole
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.star import Star
 from catalogdb.fitter.jit import inline, step
@@ -31,6 +31,7 @@ from catalogdb.fitter.lanes import (
     total,
     where,
 )
+from catalogdb.fitter.prefetch import prefetch_rows
 from catalogdb.fitter.reddening import PIVOT_RV
 
 _POINTS_PER_NODE = 3.0  # a rough node opens if it would receive this many points, since opening costs about as much
@@ -114,8 +115,8 @@ def _fit_nodes(star: Star, models: Models, priors: Priors, frontier: Frontier, b
         rows = load(frontier.row, first)
         apparent = Point(load(modulus, first), load(av, first), load(rv, first))
         if first + WIDTH < end:
-            fetch(models.geometry.photometry, load(frontier.row, first + WIDTH))
-            fetch(models.weights, load(frontier.row, first + WIDTH))
+            prefetch_rows(models.geometry.photometry, load(frontier.row, first + WIDTH))
+            prefetch_rows(models.weights, load(frontier.row, first + WIDTH))
         if star.is_faint:
             score, mean_modulus = score_nodes(star, models, priors, rows)
         else:

@@ -12,13 +12,14 @@ from catalogdb.fitter.field.departures import draw_departures
 from catalogdb.fitter.field.faint import scan
 from catalogdb.fitter.field.gaussian import AV, MODULUS, RV, Point, draw, draw_mixture, pinned, variance
 from catalogdb.fitter.field.keep import Kept
-from catalogdb.fitter.field.models import Models, Spot, fetch, whole
+from catalogdb.fitter.field.models import Models, Spot, whole
 from catalogdb.fitter.field.posterior import compare, log_likelihood, log_prior
 from catalogdb.fitter.field.problem import Priors
 from catalogdb.fitter.field.star import Star
 from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import exp, log, square
 from catalogdb.fitter.lanes import WIDTH, Lanes, count_from, floor, greatest, larger, load, splat, store, total, where
+from catalogdb.fitter.prefetch import prefetch_rows
 from catalogdb.fitter.rng import random_bits, uniform
 
 _LATTICE_STEPS = np.sqrt(
@@ -107,7 +108,7 @@ def integrate(star: Star, models: Models, priors: Priors, kept: Kept, points: Po
         rows, uniforms = load(kept.row, first), _three_uniforms(points, round_, 0, first)
         spot = _draw_spot(models, rows, points, round_, first)
         following = load(kept.row, first + WIDTH)
-        fetch(models.geometry.photometry, following)
+        prefetch_rows(models.geometry.photometry, following)
         if star.is_faint:
             _, point, log_proposal, _ = scan(star, models, priors, spot, uniforms, random_bits(~round_.seed, first))
         else:
@@ -115,11 +116,11 @@ def integrate(star: Star, models: Models, priors: Priors, kept: Kept, points: Po
             point, log_proposal = _draw_point(approximate(star, models, priors, spot, apparent), priors, uniforms)
 
         if spot.is_inside:
-            fetch(models.geometry.slopes, following)
+            prefetch_rows(models.geometry.slopes, following)
         compared = compare(star, models, priors, spot, point)
         log_weight = log_prior(star, models, priors, spot, point) + log_likelihood(compared)
         log_weight -= log_proposal + load(kept.log_probability, first)
-        fetch(models.geometry.labels, following - len(models.geometry.links))
+        prefetch_rows(models.geometry.labels, following - len(models.geometry.links))
         store(points.log_weight, round_.start + first, larger(log_weight, -math.inf))
         store(points.row, round_.start + first, rows)
         store(points.chi2, round_.start + first, compared.chi2)

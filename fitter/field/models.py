@@ -16,7 +16,7 @@ import numpy as np
 from catalogdb.fitter.constants import CELL_AXES, CELL_LABELS, FIELD_LABELS, OLDEST_GYR
 from catalogdb.fitter.field.model_prior import Labels
 from catalogdb.fitter.jit import inline
-from catalogdb.fitter.lanes import Lanes, gather, larger, splat, touch
+from catalogdb.fitter.lanes import Lanes, gather, larger, splat
 from catalogdb.fitter.measurements import PREDICTED
 from catalogdb.fitter.reddening import CURVED_COEFFICIENTS, LINEAR_COEFFICIENTS, PIVOT_RV, parts_of, reddened_magnitudes
 from catalogdb.fitter.tree import Tree, build_tree
@@ -29,7 +29,6 @@ TOTAL_WEIGHT = 1e20  # keeps the product of a weight and a density within single
 COLUMNS_PER_PART = 12
 _LEAST_WEIGHT = 1e-11
 _TYPICAL_AV = 1.0
-_COLUMNS_PER_LINE = 16  # of the processor's cache
 
 # The differences in each feature that change a typical star's posterior about equally.
 _SCALES = {"rest": 0.02, "gray": 0.15, "tint": 0.1, "feh": 0.4, "logg": 0.6}
@@ -72,13 +71,6 @@ class Spot(NamedTuple):
 @inline
 def whole(rows: Lanes) -> Spot:
     return Spot(rows, (splat(0), splat(0), splat(0), splat(0)), False)
-
-
-@inline
-def fetch(table: np.ndarray, rows: Lanes) -> None:
-    """Ask for some rows before they are needed. A star's models are scattered over far more than the cache holds."""
-    for column in range(0, table.shape[1], _COLUMNS_PER_LINE):
-        touch(table, rows, column)
 
 
 @inline

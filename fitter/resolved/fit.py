@@ -9,9 +9,9 @@ from catalogdb.fitter.constants import STATISTICS
 from catalogdb.fitter.jit import inline, kernel, step
 from catalogdb.fitter.lane_math import square
 from catalogdb.fitter.lanes import WIDTH, load, splat, total
+from catalogdb.fitter.prefetch import prefetch
 from catalogdb.fitter.resolved.leaves import TALLY, Found
 from catalogdb.fitter.resolved.likelihood import Star
-from catalogdb.fitter.resolved.prefetch import prefetch
 from catalogdb.fitter.resolved.quantities import Axis, summarize
 from catalogdb.fitter.resolved.search import Effort, Room, search
 from catalogdb.fitter.resolved.tree import LEAF_SIZE, Tree, Weights

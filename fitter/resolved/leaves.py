@@ -7,8 +7,8 @@ import numpy as np
 from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import exp
 from catalogdb.fitter.lanes import WIDTH, Lanes, load, splat, store, total, where
+from catalogdb.fitter.prefetch import prefetch
 from catalogdb.fitter.resolved.likelihood import Star, score_models
-from catalogdb.fitter.resolved.prefetch import prefetch
 from catalogdb.fitter.resolved.tree import BLOCKS_PER_LEAF, LEAF_SIZE, Tree, Weights
 
 LOG_SMALLEST_WEIGHT = -40  # relative to the best model. Its square is still a normal single-precision number

@@ -13,9 +13,9 @@ import numpy as np
 from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import exp
 from catalogdb.fitter.lanes import WIDTH, first_lane, load, smaller, splat, store, total, where
+from catalogdb.fitter.prefetch import prefetch
 from catalogdb.fitter.resolved.leaves import Found, score_block, weigh
 from catalogdb.fitter.resolved.likelihood import Star, bound_boxes
-from catalogdb.fitter.resolved.prefetch import prefetch
 from catalogdb.fitter.resolved.tree import BLOCKS_PER_LEAF, Tree, Weights
 from catalogdb.fitter.rng import random_bits
 
