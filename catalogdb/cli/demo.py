@@ -26,7 +26,7 @@ def demo(
     run = Demo.start(folder)
     typer.echo(f"Simulating stars around a cloud of A_V = {CLOUD_AV} at {CLOUD_KPC} kpc.")
     run.simulate()
-    typer.echo("Fitting them. The first fit on a machine compiles the engine, which takes about half a minute.")
+    typer.echo("Fitting them. The first fit on a machine waits for the engine to compile.")
     typer.echo(f"{run.fit(progress=sys.stderr.isatty())}\n\n{QUERY}")
     with run.db.query(QUERY) as rows:
         show_rows(rows, max_rows=20)

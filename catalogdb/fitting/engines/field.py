@@ -14,6 +14,7 @@ from catalogdb.base.xp import SAME_PHOTONS, XP_FLUX
 from catalogdb.errors import CatalogError, suggest
 from catalogdb.fitter.constants import DEPARTURES, DERIVED, FIELD_QUANTITIES, LN_FLUX_PER_MAG, STATISTICS
 from catalogdb.fitter.field.fit import fit_stars
+from catalogdb.fitter.field.precompile import finish_compiling
 from catalogdb.fitter.field.problem import (
     DETECTION_SIGMA,
     LEAST_CONSTRAINTS,
@@ -67,6 +68,7 @@ class FieldEngine:
         self._effort = Effort(
             settings.min_ess, settings.max_points, settings.precise_factor, n_draws, settings.exhaustive
         )
+        finish_compiling()
 
     @staticmethod
     def check(catalog: Catalog, settings: FieldSettings) -> None:

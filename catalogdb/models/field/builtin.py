@@ -92,11 +92,13 @@ def _obtain(store: Store, bands: list[str], name: str) -> None:
 
 
 def _build(store: Store, bands: list[str], name: str, remark: str) -> Asset:
+    from catalogdb.fitter.field.precompile import start_compiling
     from catalogdb.models.field.build import build_field_grid
     from catalogdb.models.field.recipe import FieldRecipe
     from catalogdb.models.grid_report import describe
 
     print(f"Building the built-in grid, {remark}.", file=sys.stderr)
+    start_compiling()
     grid = build_field_grid(store, FieldRecipe(bands=tuple(bands)), name).asset
     print(*describe(grid), sep="\n", file=sys.stderr)
     return grid
