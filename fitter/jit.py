@@ -80,7 +80,7 @@ def _pipeline(library: type[JITCodeLibrary]) -> type[Compiler]:
     return IntoLibrary
 
 
-_INTERNAL = {
+_INTERNAL: dict[str, Any] = {
     "_nrt": False,
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,

@@ -29,9 +29,9 @@ def take_evenly(weights: np.ndarray, offset: float, starts: np.ndarray, chosen: 
             chosen[np.uint64(claimed)] = item
         passed += weights[item] * scale
         starts[item + 1] = passed
-    latest = 0
+    latest = np.uint32(0)
     for point in range(len(chosen)):
-        latest = max(latest, np.int64(chosen[point]))
+        latest = max(latest, chosen[point])
         chosen[point] = latest
 
 

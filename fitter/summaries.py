@@ -1,7 +1,7 @@
 """From weighted points to what is stored: a mean and percentiles."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ _REACH_SIGMA = 6.3  # by Cantelli's inequality, no distribution has 2.5% beyond
 # A bin with more of the weight than this is binned again. The limit is 4% for the median, and 1.2% in the tails.
 _CROWDED = tuple(0.08 * math.sqrt(level * (1 - level)) * _WHOLE for level in LEVELS)
 _MOST_ZOOMS = 3
+
+_Limits = tuple[Any, Any]  # in single precision, as the values are
 
 
 class Histograms(NamedTuple):
@@ -71,7 +73,7 @@ def summarize(values: np.ndarray, weights: np.ndarray, space: Histograms, statis
 
 
 @inline
-def _percentile(values: np.ndarray, limits: tuple[float, float], space: Histograms, rank: int) -> float:
+def _percentile(values: np.ndarray, limits: _Limits, space: Histograms, rank: int) -> float:
     found = _bin_at(LEVELS[rank], limits, space.before[0])
     for zoom in range(_MOST_ZOOMS):
         if found.weight <= _CROWDED[rank]:
@@ -85,7 +87,7 @@ def _percentile(values: np.ndarray, limits: tuple[float, float], space: Histogra
 
 
 @step
-def _count(values: np.ndarray, limits: tuple[float, float], space: Histograms, histogram: int) -> None:
+def _count(values: np.ndarray, limits: _Limits, space: Histograms, histogram: int) -> None:
     bins, before = space.bins[histogram], space.before[histogram]
     per_value = (_N_BINS - 2.01) / max(limits[1] - limits[0], 1e-30)
     for first in range(0, len(values), WIDTH):
@@ -102,7 +104,7 @@ def _count(values: np.ndarray, limits: tuple[float, float], space: Histograms, h
 
 
 @inline
-def _bin_at(level: float, limits: tuple[float, float], before: np.ndarray) -> _Bin:
+def _bin_at(level: float, limits: _Limits, before: np.ndarray) -> _Bin:
     target, number, stride = int(level * before[_N_BINS]), 0, _N_BINS // 2
     while stride:
         number += stride * (before[np.uint64(number + stride)] < target)
@@ -113,7 +115,7 @@ def _bin_at(level: float, limits: tuple[float, float], before: np.ndarray) -> _B
 
 
 @inline
-def _extent(values: np.ndarray, bins: np.ndarray, number: int) -> tuple[float, float]:
+def _extent(values: np.ndarray, bins: np.ndarray, number: int) -> _Limits:
     lowest, highest = splat(math.inf), splat(-math.inf)
     for first in range(0, len(values), WIDTH):
         value, is_inside = load(values, first), abs(load(bins, first) - number) < 0.5

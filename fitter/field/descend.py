@@ -54,8 +54,8 @@ class Frontier(NamedTuple):
 
     @classmethod
     def for_nodes(cls, most_nodes: int) -> "Frontier":
-        row, modulus, av, rv, *rest = np.zeros((8, most_nodes + 4 * WIDTH), np.float32)
-        return cls(row, (modulus, av, rv), *rest, np.zeros(len(row)))
+        row, modulus, av, rv, mean, weight, urgency, share = np.zeros((8, most_nodes + 4 * WIDTH), np.float32)
+        return cls(row, (modulus, av, rv), mean, weight, urgency, share, np.zeros(len(row)))
 
 
 @step

@@ -6,6 +6,7 @@ from astropy import constants, units
 
 import catalogdb
 from catalogdb.fitter.constants import DERIVED
+from catalogdb.settings.field import FieldSettings
 
 EIGHT_BANDS = ["PS_g", "PS_r", "PS_i", "PS_z", "PS_y", "2MASS_J", "2MASS_H", "2MASS_Ks"]
 GAIA = ["Gaia_G_DR3", "Gaia_BP_DR3", "Gaia_RP_DR3"]
@@ -139,7 +140,7 @@ def test_a_diameter_with_saturated_photometry_is_well_sampled(db, interpolate):
     for band in EIGHT_BANDS[5:]:
         sirius |= {f"{band}_mag": -1.39, f"{band}_mag_err": 0.2}
     found = fit(db, {name: [value] for name, value in sirius.items()}, interpolate=interpolate)
-    assert found["status"] == "ok" and found["ess"] >= 1600
+    assert found["status"] == "ok" and found["ess"] >= 4 * FieldSettings().min_ess
     assert found["radius_p50"] == pytest.approx(1.713, abs=0.01)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from plain_field import BANDS
 
+from catalogdb.settings.field import FieldSettings
+
 SPECTRUM = {"teff": 5700.0, "teff_error": 100.0, "logg": 4.3, "logg_error": 0.1, "feh": -0.2, "feh_error": 0.1}
 PARALLAX = {"parallax": 1 / 1.2, "parallax_error": 0.02}
 
@@ -41,7 +43,7 @@ def noise(toy, count):
 def test_noise_is_undetected_and_well_sampled(toy):
     fits = toy.fit(noise(toy, 100))
     assert sum(fit["status"] == "undetected" for fit in fits) >= 98
-    assert min(fit["ess"] for fit in fits) >= 400
+    assert min(fit["ess"] for fit in fits) >= FieldSettings().min_ess
 
 
 def test_fit_counts_each_status(toy):

@@ -38,7 +38,7 @@ def test_a_posterior_pressed_against_its_prior_is_the_same_for_any_seed(seed):
 
 
 def test_a_swarm_that_lags_is_replaced_by_a_larger_one():
-    """In 40 dimensions the first swarm's ln evidence is about 30 too low."""
+    """In 40 dimensions the first swarm's ln evidence is about 75 too low."""
     rates = np.geomspace(30, 3000, 40)
     posterior = sample_posterior(lambda unit: unit, lambda points: np.sum(np.log(rates) - rates * points, axis=1), 40)
     assert posterior.log_evidence > -12 and len(posterior.samples) == N_PARTICLES

@@ -20,13 +20,13 @@ GRID = {"grid": "0123456789abcdef"}
 
 
 def test_config_keys_are_pinned():
-    assert config_key("field", 2, FieldSettings(), GRID) == "38ddffbcfee3c97f"
+    assert config_key("field", 2, FieldSettings(min_ess=400), GRID) == "38ddffbcfee3c97f"
     assert config_key("resolved", 1, ResolvedSettings(n_draws=50), GRID) == "c9aff7002547aa82"
 
 
 @pytest.mark.parametrize(
     ("engine", "settings", "version", "defaults"),
-    [(FieldEngine, FieldSettings, 2, "3444c00725ccb03a"), (ResolvedEngine, ResolvedSettings, 3, "b748db84680be4e8")],
+    [(FieldEngine, FieldSettings, 3, "4b492777eb610c51"), (ResolvedEngine, ResolvedSettings, 3, "b748db84680be4e8")],
 )
 def test_defaults_change_only_with_the_algorithms_version(engine, settings, version, defaults):
     """After adding a setting that changes no result, pin the new defaults. After changing one, raise the version."""

@@ -49,7 +49,7 @@ def _detects(flux: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 
 class FieldEngine:
-    ALGORITHM_VERSION: ClassVar[int] = 2
+    ALGORITHM_VERSION: ClassVar[int] = 3
 
     def __init__(self, store: Store, settings: FieldSettings, bands: Sequence[str]) -> None:
         assert settings.grid is not None
