@@ -7,7 +7,19 @@ from pathlib import Path
 
 from scripts.benchmarks.harness import Timing
 
-AREAS = ("field", "gaia", "star", "resolved", "populations", "grids", "ingest", "database", "science", "plots")
+AREAS = (
+    "defaults",
+    "field",
+    "gaia",
+    "star",
+    "resolved",
+    "populations",
+    "grids",
+    "ingest",
+    "database",
+    "science",
+    "plots",
+)
 HEADINGS = ("Case", "Through", "Count", "Seconds", "µs each", "Peak MB", "Baseline", "Its seconds", "Ratio")
 
 

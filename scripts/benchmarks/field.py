@@ -1,7 +1,6 @@
 """Field-star fits: the real fields beside brutus, and simulated cases that stress each feature."""
 
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from catalogdb.fitting.engines.field import FieldEngine
 from catalogdb.settings.field import FieldSettings
 from catalogdb.simulate.api import USUAL_BANDS
 from catalogdb.storage.releases import open_release
-from scripts.benchmarks.harness import PEER_PYTHON, ROOT, SHARED, Size, Timing, time_call, time_command, time_process
+from scripts.benchmarks.harness import PEER_PYTHON, ROOT, SHARED, Size, Timing, time_call, time_command
 
 BRUTUS = "astro-brutus 1.2.0"
 BENCH_GRID = SHARED / "data/bench_grid.h5"
@@ -88,7 +87,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
         if name in REAL_FIELDS:
             yield from _time_fit(db, name, release, n_stars // 5, peer)
         if name == "orion":
-            yield from _orion_extras(db, release, n_stars, peer, scratch)
+            yield from _orion_extras(db, release, n_stars, peer)
 
 
 def _time_fit(
@@ -107,13 +106,10 @@ def _time_fit(
     db.drop("config", "run")
 
 
-def _orion_extras(db: Database, release: str, n_stars: int, peer: float | None, scratch: Path) -> Iterator[Timing]:
+def _orion_extras(db: Database, release: str, n_stars: int, peer: float | None) -> Iterator[Timing]:
     yield from _time_fit(db, "orion, one thread", release, n_stars, peer, threads=1)
     for count in (200, 1):
         yield from _time_fit(db, "orion", release, count, peer)
-    caches = (f"{variable}={scratch / 'empty'}" for variable in ("NUMBA_CACHE_DIR", "CATALOGDB_CACHE_DIR"))
-    cold = ("env", *caches, Path(sys.executable).with_name("catalogdb"))
-    yield Timing("demo, cold cache", "command", 1, time_process(*cold, "demo", scratch / "demo"))
 
 
 def many_like(db: Database, original: str, n_stars: int) -> pa.Table:

@@ -11,7 +11,7 @@ from statistics import median
 
 import catalogdb
 
-from .harness import Cost, Size, Timing, time_call, time_command, time_process
+from .harness import Cost, Size, Timing, median_cost, time_call, time_command, time_process
 
 # The Sun as it would be at 50 pc.
 STAR = {
@@ -30,7 +30,7 @@ def run(scratch: Path, size: Size) -> Iterator[Timing]:
     if python := os.environ.get("OLD_PYTHON"):
         rivals["old"] = _old_fit(Path(python).with_name("catalogdb"), scratch)
     rounds = [{name: time() for name, time in rivals.items()} for _ in range(n_runs + 1)][1:]  # the first warms caches
-    cost = sorted((each["ours"] for each in rounds), key=lambda cost: cost.seconds)[n_runs // 2]
+    cost = median_cost([each["ours"] for each in rounds])
     old = (f"0.1.0's fit of {N_OLD_STARS} stars", median(each["old"].seconds for each in rounds)) if python else ()
     yield Timing("star", "command", 1, cost, *old)
 
