@@ -61,12 +61,15 @@ class _LinkedOnly(JITCodeLibrary):
 
 
 class _Whole(JITCodeLibrary):
-    """A kernel with its steps. They are private to it, so the optimizer may drop the arguments that they never read."""
+    """A kernel with its steps. They are private to it, so the optimizer may drop the arguments that they never read.
+
+    They are renamed, or the JIT's linker would give these changed copies to later code that has the same steps.
+    """
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr" and "catalogdb" in function.name:
-                function.linkage = "internal"
+                function.linkage, function.name = "internal", f"{function.name}.private"
         super()._optimize_final_module()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 ARITHMETIC = re.compile(r"^\s*v?(?:add|sub|mul|div|sqrt|min|max|fn?m(?:add|sub)\d+)([ps])[sd]\s(.*)", re.MULTILINE)
-STEP = re.compile(r"^_ZN9catalogdb(\w+?)B\d+v\d+\w*:", re.MULTILINE)
+STEP = re.compile(r"^_ZN9catalogdb(\w+?)B\d+v\d+[\w.]*:", re.MULTILINE)
 BITS = {"zmm": "512", "ymm": "256", "xmm": "128"}
 FEWEST_SHOWN = 30
 RECIPES = {
