@@ -22,8 +22,10 @@ STAGE_TRAVEL = 1.5
 MOST_ROUNDS = 5  # of a move
 N_FOLDS = 8  # each is moved by the shape of the other seven
 PROPOSAL_FREEDOM = 8  # of the t distribution, whose tails reach where the particles have not yet been
-FEWEST_FINAL_MOVES, MOST_FINAL_MOVES = 2, 16
+FEWEST_FINAL_MOVES, MOST_FINAL_MOVES = 2, 40
 FINAL_CORRELATION = 0.25  # with where the particles were; 256 of them measure it to 0.06
+LEAST_LEADING_SHARE = 0.1  # of the particles: enough to give a peak's shape
+HOPELESS_GAP = 20  # in ln L, with 2 more for each parameter. No volume that a particle could have makes up for it
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def sample_posterior(
     A model below `least_log_evidence` is taken as rejected, and its samples are left rough to save time.
 
     A swarm that still has far to climb at the end descends from a few lucky particles, whose peak may be a minor one.
-    A larger swarm then starts afresh.
+    A larger swarm then starts afresh, and the one that holds more of the posterior is kept.
     """
     with ThreadPoolExecutor(threads) as pool:
         threads = min(threads, N_PARTICLES // 16)
@@ -56,18 +58,17 @@ def sample_posterior(
         def evaluate(points: np.ndarray) -> np.ndarray:
             return np.concatenate(list(apply(log_likelihood, np.array_split(from_unit_cube(ndtr(points)), threads))))
 
-        n_evaluations = 0
+        swarms = []
         for n_particles in (N_PARTICLES, SECOND_TRY_PARTICLES):
-            swarm = _Swarm(evaluate, n_scouts * n_particles // N_PARTICLES, n_parameters, n_particles)
+            swarms.append(swarm := _Swarm(evaluate, n_scouts * n_particles // N_PARTICLES, n_parameters, n_particles))
             while swarm.power < 1:
                 swarm.reweight()
                 swarm.move()
-            climb = swarm.settle() if swarm.log_evidence >= least_log_evidence else 0
-            n_evaluations += swarm.n_evaluations
-            if climb <= swarm.log_likelihoods.std():
+            if swarm.log_evidence < least_log_evidence or swarm.settle() <= swarm.usual_spread:
                 break
-    points = swarm.points[:: n_particles // N_PARTICLES]
-    return Posterior(from_unit_cube(ndtr(points)), swarm.log_evidence, n_evaluations)
+    best = max(swarms, key=_Swarm.log_mass_held)
+    points = best.points[:: best.n_particles // N_PARTICLES]
+    return Posterior(from_unit_cube(ndtr(points)), best.log_evidence, sum(swarm.n_evaluations for swarm in swarms))
 
 
 class _Swarm:
@@ -96,21 +97,42 @@ class _Swarm:
         parents = np.searchsorted(cumulative, marks * cumulative[-1])
         self.points, self.log_likelihoods = self.points[parents], self.log_likelihoods[parents]
 
+    @property
+    def usual_spread(self) -> float:
+        """Of ln L. In one peak it is at most √(n / 2), and more means that only some particles have found the peak."""
+        return min(self.log_likelihoods.std(), np.sqrt(self.points.shape[1] / 2))
+
+    def log_mass_held(self) -> float:
+        """ln of the posterior's mass where the particles are, but for a constant, were they a Gaussian."""
+        log_posterior = self.log_likelihoods - 0.5 * np.sum(self.points**2, axis=1)
+        return log_posterior.mean() + 0.5 * np.linalg.slogdet(np.atleast_2d(np.cov(self.points.T)))[1]
+
     def settle(self) -> float:
         """Move until every parameter forgets its start, and ln L stops climbing. Returns how far it has climbed."""
         start, means = self.points.copy(), []
         for _ in range(MOST_FINAL_MOVES):
             means.append(self.log_likelihoods.mean())
+            self._gather_stragglers()
             self.move()
             if len(means) >= FEWEST_FINAL_MOVES:
                 climb = self.log_likelihoods.mean() - means[-FEWEST_FINAL_MOVES]
-                noise = self.log_likelihoods.std() * np.sqrt(2 / N_PARTICLES)
+                noise = self.usual_spread * np.sqrt(2 / N_PARTICLES)
                 memory = np.mean((start - start.mean(axis=0)) * self.points, axis=0)
                 if climb <= 2 * noise and all(
                     memory <= FINAL_CORRELATION * start.std(axis=0) * self.points.std(axis=0)
                 ):
                     break
         return self.log_likelihoods.mean() - means[0]
+
+    def _gather_stragglers(self) -> None:
+        """Moves alone would take long to bring them to a narrow peak that enough of the others have found."""
+        lowest = np.quantile(self.log_likelihoods, 1 - LEAST_LEADING_SHARE) - HOPELESS_GAP - 2 * self.points.shape[1]
+        if (is_behind := self.log_likelihoods < lowest).any():
+            leaders = self.rng.choice(np.flatnonzero(~is_behind), is_behind.sum())
+            self.points[is_behind], self.log_likelihoods[is_behind] = (
+                self.points[leaders],
+                self.log_likelihoods[leaders],
+            )
 
     def move(self) -> None:
         """Metropolis steps that spread the copies made by resampling."""
