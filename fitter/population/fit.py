@@ -66,7 +66,7 @@ class _Fit:
 
     def few_stars(self, ranges: Ranges, most: int = _MOST_FIRST_STARS) -> Stars:
         """As many as a table with every node and class can have."""
-        n_columns = np.prod(self.problem.form.within(ranges).shape) * len(Lattice.covering(ranges).nodes)
+        n_columns = np.prod(self.problem.form.within(ranges).shape) * Lattice.covering(ranges).size
         return self.stars.first(np.clip(_FIRST_TABLE_ENTRIES // n_columns, _FEWEST_FIRST_STARS, most))
 
     def first_round(self) -> _Round:
@@ -157,13 +157,11 @@ class _Fit:
 def _suited(problem: Problem, n_stars: int) -> Problem:
     """With as much detail as the stars can show.
 
-    Many stars, or a cluster's, show the ripples between patches. Finer ones cost little in few bands, but much in
-    many, or with the nodes that a free IMF adds.
+    Many stars, or a cluster's, show the ripples between patches. Finer ones cost little in few bands, but much in many.
     """
     form, n_bands = problem.form, len(problem.survey.sky_sigma)
     if not isinstance(form, History) or n_stars > _MANY_STARS:
-        has_free_imf = np.ptp(problem.ranges["imf_slope"]) > 0
-        return problem if has_free_imf else replace(problem, coarseness=_FINE_BY_BANDS.get(n_bands, 1))
+        return replace(problem, coarseness=_FINE_BY_BANDS.get(n_bands, 1))
     coarseness = _COARSE if n_stars < _FEW_STARS and n_bands not in _FINE_BY_BANDS else 1
     return replace(problem, form=History.of_bins(form.bin_edges, form.feh), coarseness=coarseness)
 

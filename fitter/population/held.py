@@ -22,7 +22,8 @@ def draw_stars(problem: Problem, draw: Draws, density_bin: int, n: int, rng: np.
     fluxes = []
     for node, sight in enumerate(model.sights[density_bin]):
         for part in problem.survey.visible(sight):
-            counts = rng.poisson(part.recovered * mass[:, node].ravel()[part.stellar_class])
+            recovered = part.recovered * problem.survey.slope_factor(sight.node.imf_slopes[0], part.log_mass)
+            counts = rng.poisson(recovered * mass[:, node].ravel()[part.stellar_class])
             fluxes.append(take(part.gaussians, np.repeat(np.arange(len(counts)), counts)).sample(rng))
     flux = np.concatenate(fluxes)
     return flux[problem.survey.window.holds(flux)]

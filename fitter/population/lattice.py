@@ -31,7 +31,7 @@ class Node(NamedTuple):
     av_width: float  # of the cell that it stands for in the layer, and 0 for a star in front of the layer
     curve: int | None  # its group of the layer's dust curves
     modulus: float
-    imf_slope: float
+    imf_slopes: tuple[float, ...]  # evenly spaced. A slope moves no model, so they share the node's tree
     binary_fraction: float
 
 
@@ -89,11 +89,16 @@ class Lattice:
         dust += [
             (av, width, curve) for curve in self.curves for av, width in zip(LAYER_AV.tolist(), widths, strict=True)
         ]
-        moduli, slopes = (self.ticks[name].nodes.tolist() for name in ("modulus", "imf_slope"))
-        return [Node(*screen, *rest) for screen, rest in product(dust, product(moduli, slopes, self.binary_fractions))]
+        moduli, slopes = (tuple(self.ticks[name].nodes.tolist()) for name in ("modulus", "imf_slope"))
+        others = product(moduli, [slopes], self.binary_fractions)
+        return [Node(*screen, *rest) for screen, rest in product(dust, others)]
+
+    @property
+    def size(self) -> int:
+        return sum(len(node.imf_slopes) for node in self.nodes)
 
     def shares(self, values: Values) -> np.ndarray:
-        """(trial, node)."""
+        """(trial, node), where each of a node's slopes counts as one."""
         dust, modulus, slope = (
             point_shares(self.ticks[name].nodes, values[name]) for name in ("av_foreground", "modulus", "imf_slope")
         )
@@ -103,7 +108,7 @@ class Lattice:
             dust = np.hstack([(1 - behind) * dust, behind * layer.reshape(len(layer), -1)])
         fractions, fraction = np.array(self.binary_fractions), values["binary_fraction"]
         binaries = exact_shares(fractions, fraction) * (2 + fractions) / (2 + fraction[:, None])  # of the mass
-        return np.einsum("td,tm,ts,tb->tdmsb", dust, modulus, slope, binaries).reshape(len(dust), -1)
+        return np.einsum("td,tm,tb,ts->tdmbs", dust, modulus, binaries, slope).reshape(len(dust), -1)
 
 
 def layer_shares(av: np.ndarray, values: Values) -> np.ndarray:

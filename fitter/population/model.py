@@ -67,7 +67,8 @@ class Model:
 
     def seen_in(self, density_bin: int) -> np.ndarray:
         """(block, node, class): the stars in the window for each solar mass formed."""
-        return np.stack([node.seen.reshape(self.form.shape) for node in self.placed[density_bin]], axis=1)
+        seen = np.concatenate([node.seen for node in self.placed[density_bin]])
+        return seen.reshape(-1, *self.form.shape).swapaxes(0, 1).copy()
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -89,15 +90,30 @@ class Model:
         mass = self.mass_by_class(values) * self.mass_per_star(values)[:, :, None, None]
         return mass.reshape(*mass.shape[:2], -1)
 
+    @cached_property
+    def _imf_normalizations(self) -> list[float]:
+        return [float(self.survey.slope_factor(slope, 0)) for slope in self.lattice.ticks["imf_slope"].nodes]
+
+    def _under_each_slope(self, ends: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """The models of one class that fit one star have nearly one mass, so their sum is exponential in the slope."""
+        found, (first, *others) = ends[0], self._imf_normalizations
+        yield found * first
+        if others:
+            growth = np.divide(ends[1], found, out=np.ones_like(found), where=found > 0) ** (1 / len(others))
+            for normalization in others:
+                yield (found := found * growth) * normalization
+
     def sums(self, stars: Stars) -> np.ndarray:
         """(star, block, node and class): the stars' densities for one solar mass formed, over the contaminants'."""
         n_blocks, n_classes = self.form.shape
         sums = np.zeros((stars.size, n_blocks, self.seen.shape[1], n_classes), np.float32)
+        n_slopes = len(self._imf_normalizations)
         for index, placed in self.placed.items():
             some = stars.take(rows := np.flatnonzero(stars.density_bin == index))
             log_scale = some.photometry.log_constant() - some.log_contaminant_density + np.log(self.mass_shares[index])
             for node, (tree, weights, _) in enumerate(placed):
-                if tree and weights:
-                    found = class_sums(tree, weights, some.photometry, log_scale, n_blocks * n_classes)
-                    sums[rows, :, node] = to_float32(found).reshape(-1, n_blocks, n_classes)
+                if tree:
+                    ends = [class_sums(tree, end, some.photometry, log_scale, n_blocks * n_classes) for end in weights]
+                    for place, found in enumerate(self._under_each_slope(ends), node * n_slopes):
+                        sums[rows, :, place] = to_float32(found).reshape(-1, n_blocks, n_classes)
         return sums.reshape(len(sums), n_blocks, -1)

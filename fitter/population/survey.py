@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,15 +40,16 @@ class Visible(NamedTuple):
     """One Gaussian for each patch and each component of its noise."""
 
     stellar_class: np.ndarray
-    recovered: np.ndarray  # stars for each solar mass formed in the class
+    recovered: np.ndarray  # stars for each solar mass formed in the class, under the reference slope
+    log_mass: np.ndarray
     chance: np.ndarray  # that they fall in the window
     gaussians: Gaussians
 
 
 class Placed(NamedTuple):
     tree: Tree | None  # None if nothing can be seen
-    weights: Weights | None
-    seen: np.ndarray  # (class,) stars in the window for each solar mass formed
+    weights: list[Weights]  # under the node's first slope and, if it has more, under its last. Not normalized
+    seen: np.ndarray  # (slope, class) stars in the window for each solar mass formed
 
 
 class _Memory:
@@ -100,9 +102,9 @@ class Survey:
             tails = core.merged(replace(resolution, coarseness=_TAIL_COARSENESS * sight.coarseness**0.5))
             return (core, tails), 3 * core.spread.nbytes
 
-        return self._memory.get((sight.form, sight.node._replace(modulus=0, imf_slope=0), sight.coarseness), make)
+        return self._memory.get((sight.form, sight.node._replace(modulus=0, imf_slopes=()), sight.coarseness), make)
 
-    def _slope_factor(self, slope: float, log_mass: np.ndarray) -> np.ndarray:
+    def slope_factor(self, slope: float, log_mass: np.ndarray | float) -> np.ndarray:
         """Another slope tilts the weights, and changes the mass that goes with them."""
         stars = self.sources
         # The change in the IMF's normalization is the same for every star, so it is read from the commonest.
@@ -116,26 +118,29 @@ class Survey:
             if not len(patches := every.take(np.flatnonzero((every.flux * dimming > self._least_flux).all(axis=1)))):
                 continue
             flux, numbers = patches.flux * dimming, np.arange(len(patches))
-            weight = patches.weight * self._slope_factor(sight.node.imf_slope, patches.log_mass)
             completeness = noise.recovered(numbers, flux)
             for share, component in noise.components(numbers, flux)[components]:
                 gaussians = patches.blurred(component, flux, sight.model_error)
                 chance, recovered = self.window.chance(gaussians), completeness * share
                 kept = np.flatnonzero(chance * recovered > _LEAST_CHANCE)
-                yield Visible(
-                    patches.stellar_class[kept], (weight * recovered)[kept], chance[kept], take(gaussians, kept)
-                )
+                columns = patches.stellar_class, patches.weight * recovered, patches.log_mass, chance
+                yield Visible._make([*(column[kept] for column in columns), take(gaussians, kept)])
 
     def placed(self, sight: Sight) -> Placed:
         def make() -> tuple[Placed, int]:
             parts = [part for part in self.visible(sight) if len(part.chance)]
-            seen = np.zeros(np.prod(sight.form.shape))
-            for part in parts:
-                seen += np.bincount(part.stellar_class, part.recovered * part.chance, len(seen))
+            slopes = sight.node.imf_slopes
+            seen = np.zeros((len(slopes), np.prod(sight.form.shape)))
+            for part, (row, slope) in product(parts, zip(seen, slopes, strict=True)):
+                stars = part.recovered * part.chance * self.slope_factor(slope, part.log_mass)
+                row += np.bincount(part.stellar_class, stars, len(row))
             if not parts:
-                return Placed(None, None, seen), seen.nbytes
-            tree, weights = self._tree(parts)
-            return Placed(tree, weights, seen), tree.models.nbytes + 3 * weights.models.nbytes
+                return Placed(None, [], seen), seen.nbytes
+            tree, log_weight, log_mass = self._tree(parts)
+            weights = [
+                sum_weights(log_weight + (end - REFERENCE_SLOPE) * log_mass) for end in sorted({slopes[0], slopes[-1]})
+            ]
+            return Placed(tree, weights, seen), tree.models.nbytes + (2 + len(weights)) * tree.places.nbytes
 
         return self._memory.get(sight, make)
 
@@ -143,17 +148,22 @@ class Survey:
         """An order of some fluxes in which each aligned run is a compact box."""
         return box_order(in_steps(flux, self.sky_sigma, _BOX_FRACTION).astype(np.float32, order="C"), run)
 
-    def _tree(self, parts: Sequence[Visible]) -> tuple[Tree, Weights]:
-        """Each component of the noise has leaves of its own, which keeps the narrow ones' boxes narrow."""
-        leaves, classes, log_weights = [], [], []
+    def _tree(self, parts: Sequence[Visible]) -> tuple[Tree, np.ndarray, np.ndarray]:
+        """With each slot's ln weight and `log_mass`.
+
+        Each component of the noise has leaves of its own, which keeps the narrow ones' boxes narrow.
+        """
+        leaves, classes, log_weights, log_masses = [], [], [], []
         for part in parts:
             order = self.alike_together(part.gaussians.mean, LEAF_SIZE)
             gaussians = take(part.gaussians, slots := pad(order, LEAF_SIZE))
             leaves.append(pack_leaves(gaussians))
+            log_masses.append(part.log_mass[slots])
             classes.append(part.stellar_class[slots].astype(np.uint32))
             log_weights.append(pad(np.log(part.recovered[order]), LEAF_SIZE, -np.inf) + gaussians.log_height())
         models, leaf_boxes = map(np.concatenate, zip(*leaves, strict=True))
-        return Tree(models, *stack_boxes(leaf_boxes), np.concatenate(classes)), sum_weights(np.concatenate(log_weights))
+        tree = Tree(models, *stack_boxes(leaf_boxes), np.concatenate(classes))
+        return tree, np.concatenate(log_weights), np.concatenate(log_masses)
 
 
 def take(gaussians: Gaussians, rows: np.ndarray) -> Gaussians:

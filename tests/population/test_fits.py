@@ -85,6 +85,20 @@ def test_the_imfs_slope(sky):
     assert medians(fit, "imf_slope") == pytest.approx([-1.9], abs=0.12)
 
 
+def test_the_sums_between_two_slopes_are_those_of_each_slope_alone(sky):
+    stars = sky.observe(two_bursts, 3000)
+    fitter = sky.fitter(stars, loga_edges=EDGES, imf_slope=(-2.6, -2), **KNOWN)
+    problem, inside = fitter.problem, fitter.inside(stars, 1)
+    free = problem.model(problem.ranges, {0: 1.0}, 0.01)
+    sums = free.sums(inside).reshape(-1, *free.seen.shape)
+    slopes = free.lattice.ticks["imf_slope"].nodes
+    assert len(slopes) > 4
+    for node, slope in enumerate(slopes):
+        held = problem.model(problem.ranges | {"imf_slope": (slope, slope)}, {0: 1.0}, 0.01)
+        assert free.seen[:, node] == pytest.approx(held.seen[:, 0])
+        assert sums[:, :, node].sum(axis=2) == pytest.approx(held.sums(inside).sum(axis=2), rel=0.01, abs=1e-9)
+
+
 def test_a_clusters_binary_fraction_is_not_the_grids(sky):
     stars = sky.observe(cluster, 60_000, grid="few_binaries")
     fit = sky.fitter(stars, single=True, grid="many_binaries", **KNOWN).fit(stars, 0)
