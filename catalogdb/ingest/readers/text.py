@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from catalogdb.base.threads import map_in_threads
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.cells import all_match, fitting_type, is_text, trimmed
 from catalogdb.ingest.readers.source import Source, distinct_names
@@ -20,6 +21,7 @@ from catalogdb.ingest.totals import is_summary
 
 Batches = Iterator[pa.RecordBatch]
 BLOCKS_PER_BATCH = 8
+MOST_CUTTERS = 4
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
 DECIMAL_COMMA = r"^(\s*[-+−]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 
@@ -29,8 +31,10 @@ def read_text(path: Path, table: str | None) -> Source:
     cut = _cut_at_edges if layout.edges else _cut_at_delimiters
 
     def read(names: list[str]) -> Batches:
-        for block in blocks_of(path, layout.skip, layout.until):
-            yield only_stars(cut(path, without_headers(path, block, layout), layout), names)
+        def stars_of(block: str) -> pa.RecordBatch:
+            return only_stars(cut(path, without_headers(path, block, layout), layout), names)
+
+        return map_in_threads(stars_of, blocks_of(path, layout.skip, layout.until), MOST_CUTTERS)
 
     return text_source(path, layout, read)
 
@@ -38,7 +42,8 @@ def read_text(path: Path, table: str | None) -> Source:
 def without_headers(path: Path, block: str, layout: Layout) -> str:
     """Joined files repeat their header. Below one that differs, values would go to the wrong columns."""
     own = re.findall(r"\w+", " ".join(each["name"] for each in layout.columns).removeprefix("row_name"))
-    sign = rf"{own[1]}\b(?<!\w{own[1]})" if own[1:] and own[1] in block else ""  # as a word, and quick to find
+    is_present = own[1:] and all(part in block for part in (*own[1], own[1]))  # one letter is far quicker to rule out
+    sign = rf"{own[1]}\b(?<!\w{own[1]})" if is_present else ""  # as a word
     for line in set(re.findall(f"(?m)^.*{sign}.*", block)) if sign and re.search(sign, block) else ():
         if (found := [word for word in re.findall(r"\w+", line) if word in own]) == own:
             block = block.replace(line, "")
@@ -83,10 +88,14 @@ def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(pa.py_buffer(encode(block)), at_once, csv.ParseOptions(delimiter=delimiter), as_text)
             if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
-                columns = (each.combine_chunks() for each in table.columns)
-                return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
+                columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
+                return [trimmed(each) if " " in block and _has_blanks(each) else each for each in columns]
     rows = _whole_rows(path, block, delimiter, len(types))
     return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(types))]
+
+
+def _has_blanks(column: pa.Array) -> bool:
+    return b" " in bytes(column.buffers()[2] or b"")
 
 
 def _squeezed(block: str) -> bytes | memoryview:
@@ -144,5 +153,6 @@ def only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
     if (unwanted := pc.starts_with(first, "#")).true_count:
         name = "" if all_match(columns[0].filter(pc.invert(unwanted)), NUMBER.pattern) else r"|\d+\b.*"
         unwanted = pc.and_not(unwanted, pc.match_substring_regex(first, f"^#([A-Z/0]+[!?]|N/A{name})$"))
-    unwanted = pc.or_(unwanted, reduce(pc.and_, map(pc.is_null, columns)))
+    if all(each.null_count for each in columns):
+        unwanted = pc.or_(unwanted, reduce(pc.and_, map(pc.is_null, columns)))
     return batch.filter(pc.invert(unwanted)) if unwanted.true_count else batch
