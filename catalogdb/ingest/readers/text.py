@@ -17,11 +17,11 @@ from catalogdb.errors import CatalogError
 from catalogdb.ingest.cells import all_match, fitting_type, is_text, trimmed
 from catalogdb.ingest.readers.source import Source, distinct_names
 from catalogdb.ingest.readers.text_layout import NUMBER, UNFILLED, Layout, blocks_of, find_layout, rows_of
+from catalogdb.ingest.sorting import MOST_THREADS
 from catalogdb.ingest.totals import is_summary
 
 Batches = Iterator[pa.RecordBatch]
 BLOCKS_PER_BATCH = 8
-MOST_CUTTERS = 4
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
 DECIMAL_COMMA = r"^(\s*[-+−]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 
@@ -34,7 +34,7 @@ def read_text(path: Path, table: str | None) -> Source:
         def stars_of(block: str) -> pa.RecordBatch:
             return only_stars(cut(path, without_headers(path, block, layout), layout), names)
 
-        return map_in_threads(stars_of, blocks_of(path, layout.skip, layout.until), MOST_CUTTERS)
+        return map_in_threads(stars_of, blocks_of(path, layout.skip, layout.until), MOST_THREADS)
 
     return text_source(path, layout, read)
 
@@ -89,13 +89,13 @@ def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]
             table = csv.read_csv(pa.py_buffer(encode(block)), at_once, csv.ParseOptions(delimiter=delimiter), as_text)
             if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
                 columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-                return [trimmed(each) if " " in block and _has_blanks(each) else each for each in columns]
+                return list(map(_unpadded, columns)) if " " in block else columns
     rows = _whole_rows(path, block, delimiter, len(types))
     return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(types))]
 
 
-def _has_blanks(column: pa.Array) -> bool:
-    return b" " in bytes(column.buffers()[2] or b"")
+def _unpadded(column: pa.Array) -> pa.Array:
+    return trimmed(column) if b" " in bytes(column.buffers()[2] or b"") else column
 
 
 def _squeezed(block: str) -> bytes | memoryview:
