@@ -153,6 +153,15 @@ def test_degrees_with_colons_are_not_taken_for_hours(ingested):
     assert ingested(stars, columns={"ra": {"column": "ra", "unit": "d:m:s"}})["ra"][2:4] == [10.5, 187.5]
 
 
+@pytest.mark.parametrize(
+    "second", ["id,DeDeg,RaDeg,Ksmag,Jmag", "id,_RAJ2000,dedeg,KSMAG,jMag", "# ID,dEdEg,rAdEg,Jmag,Ksmag"]
+)
+def test_a_second_header_in_any_case_and_another_order_is_refused(db, tmp_path, second):
+    (path := tmp_path / "a.csv").write_text(f"id,RAdeg,DEdeg,Jmag,Ksmag\n1,1,2,15,14\n{second}\n2,3,4,14,15\n")
+    with pytest.raises(CatalogError, match="second, different header"):
+        db.ingest(path, "a")
+
+
 def test_a_second_header_in_another_case(db, tmp_path):
     for name, second in (("same", "ID,RA,DEC,PS_G_MAG"), ("other", "ID,DEC,RA,PS_G_MAG")):
         (tmp_path / f"{name}.csv").write_text(f"id,ra,dec,PS_g_mag\n1,1,2,15\n{second}\n2,3,4,15\n")

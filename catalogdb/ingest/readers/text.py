@@ -16,21 +16,13 @@ from catalogdb.base.threads import map_in_threads
 from catalogdb.errors import CatalogError
 from catalogdb.ingest.cells import all_match, fitting_type, is_text, trimmed
 from catalogdb.ingest.readers.source import Source, distinct_names
-from catalogdb.ingest.readers.text_layout import (
-    NUMBER,
-    UNFILLED,
-    Layout,
-    blocks_of,
-    count_numbers,
-    find_layout,
-    rows_of,
-)
+from catalogdb.ingest.readers.text_layout import NUMBER, UNFILLED, Layout, blocks_of, find_layout, rows_of
 from catalogdb.ingest.sorting import MOST_THREADS
 from catalogdb.ingest.totals import is_summary
 
 Batches = Iterator[pa.RecordBatch]
-BLOCKS_PER_CUT, CUTS_PER_BATCH = 4, 4
-SPELLINGS = (str, str.lower, str.upper, str.title)
+BLOCKS_PER_BATCH = 16
+BAND = re.compile("(?i)[ugrizybvjhk](mag)?")  # whose case matters: gmag is not Gmag
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
 DECIMAL_COMMA = r"^(\s*[-+−]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 
@@ -45,7 +37,7 @@ def read_text(path: Path, table: str | None) -> Source:
 
         blocks = blocks_of(path, layout.skip, layout.until)
         yield from map(stars_of, islice(blocks, 1))  # a sample needs no more
-        yield from map_in_threads(stars_of, iter(lambda: "".join(islice(blocks, BLOCKS_PER_CUT)), ""), MOST_THREADS)
+        yield from map_in_threads(stars_of, iter(lambda: "".join(islice(blocks, BLOCKS_PER_BATCH)), ""), MOST_THREADS)
 
     return text_source(path, layout, read)
 
@@ -53,23 +45,19 @@ def read_text(path: Path, table: str | None) -> Source:
 def without_headers(path: Path, block: str, layout: Layout) -> str:
     """Joined files repeat their header. Below one that differs, values would go to the wrong columns."""
     own = re.findall(r"\w+", " ".join(each["name"] for each in layout.columns).removeprefix("row_name"))
-    signs = {spelled(word) for word in own[1:2] for spelled in SPELLINGS}
-    signs = {sign for sign in signs if all(part in block for part in (*sign, sign))}  # a letter is quicker to rule out
-    words = [word for sign in signs if re.search(word := rf"{sign}\b(?<!\w{sign})", block)]
-    folded = set(map(str.lower, own))
-    for line in {line for word in words for line in re.findall(f"(?m)^.*{word}.*", block)}:
+    folded = list(map(str.lower, own))
+    # The second name and the longest later one serve as signs. Each test here is far quicker than the next.
+    signs = {*folded[1:2], max(folded[2:], key=len, default="id")}
+    signs = {word for word in signs if all(letter in block or letter.upper() in block for letter in word)}
+    signs = {word for word in signs if re.search(rf"{word}\b(?<!\w{word})", block.lower())}
+    for line in {line for word in signs for line in block.split("\n") if word in line.lower()}:
         found = [word for word in re.findall(r"\w+", line) if word.lower() in folded]
-        is_respelled = any(found == list(map(spelled, own)) for spelled in SPELLINGS)
-        if is_respelled or list(map(_with_band_case, found)) == list(map(_with_band_case, own)):
+        is_recased = any(found == list(map(case, own)) for case in (str.lower, str.upper, str.title))
+        if is_recased or (list(map(str.lower, found)) == folded and set(filter(BAND.fullmatch, found)) <= set(own)):
             block = block.replace(line, "")
-        elif len(set(found)) > max(len(folded) / 2, 2) and count_numbers(re.split(r'[\s,;|"]+', line)) < 2:
+        elif len(set(found)) > max(len(own) / 2, 2) and len(re.findall(r"(?<![\w.])\d[\d.]*\b", line)) < 2:
             raise CatalogError(f"{path} has a second, different header, {line[:60]!r}. Give each table its own file.")
     return block
-
-
-def _with_band_case(name: str) -> str:
-    """In lower case, unless it could be a band's name: gmag is not Gmag."""
-    return name if re.fullmatch("(?i)[ugrizybvjhk](mag)?", name) else name.lower()
 
 
 def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]) -> Source:
@@ -83,20 +71,17 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
     with_comma = cells.filter(pc.match_substring_regex(cells, DECIMAL_COMMA))
     has_commas = len(with_comma) > n_with_point and not all_match(with_comma, r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$")
 
-    def with_points(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def pointed(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (pc.replace_substring_regex(column, DECIMAL_COMMA, r"\1.\2") for column in batch.columns)
         return pa.record_batch(list(columns), names) if has_commas else batch
 
-    def batches() -> Batches:
-        for first in (blocks := filter(len, read(names))):
-            yield with_points(pa.concat_batches([first, *islice(blocks, CUTS_PER_BATCH - 1)]))
-
     columns = [each | {"name": name} for each, name in zip(layout.columns, names, strict=True)]
     declared = (re.sub(r"\d", "", each.get("datatype") or each.get("raw_type", "")) for each in columns)
-    types = map(fitting_type, with_points(sample).columns, (DECLARED_TYPES.get(each, pa.null()) for each in declared))
+    types = map(fitting_type, pointed(sample).columns, (DECLARED_TYPES.get(each, pa.null()) for each in declared))
     fields = zip(names, types, layout.columns, strict=True)
     schema = pa.schema((name, kind) for name, kind, each in fields if each["name"] or kind != pa.null())
-    return Source(str(path), schema, batches, notes=layout.notes, is_text=True).described(columns, layout.header_text)
+    source = Source(str(path), schema, lambda: map(pointed, filter(len, read(names))), notes=layout.notes, is_text=True)
+    return source.described(columns, layout.header_text)
 
 
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
@@ -104,34 +89,28 @@ def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]
     types, delimiter = dict.fromkeys(map(str, range(len(layout.columns))), "string"), layout.delimiter
     at_once = csv.ReadOptions(column_names=list(types), block_size=4 * len(block) + 1, use_threads=False)
     as_text = csv.ConvertOptions(column_types=types, strings_can_be_null=True, null_values=[""], check_utf8=False)
-    for encode in (_squeezed, str.encode) if delimiter == " " else (str.encode,):  # to pandas, two blanks hold a cell
+    for encode in (str.encode, _squeezed) if delimiter == " " else (str.encode,):  # to pandas, two blanks hold a cell
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(pa.py_buffer(encode(block)), at_once, csv.ParseOptions(delimiter=delimiter), as_text)
             if '"' not in block or (len(table) == block.count("\n") and (delimiter == " " or ' "' not in block)):
-                columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
-                return list(map(_unpadded, columns)) if " " in block else columns
+                columns = (each.chunk(0) for each in table.combine_chunks().columns)
+                return [trimmed(each) if b" " in bytes(each.buffers()[2] or b"") else each for each in columns]
     rows = _whole_rows(path, block, delimiter, len(types))
     return [trimmed(pa.array([row[n] for row in rows], "string")) for n in range(len(types))]
 
 
-def _unpadded(column: pa.Array) -> pa.Array:
-    return trimmed(column) if b" " in bytes(column.buffers()[2] or b"") else column
-
-
-def _squeezed(block: str) -> bytes | memoryview:
+def _squeezed(block: str) -> bytes:
     """With one blank between cells, and none at either end of a line."""
     codes = np.frombuffer(block.replace("\t", " ").encode(), np.uint8)
-    is_gap = codes <= ord(" ")
-    if not (spare := is_gap & np.r_[True, is_gap[:-1]]).any():
-        return codes.data
     is_quoted = '"' in block and np.logical_xor.accumulate(codes == ord('"'))
-    return codes[~spare | (codes != ord(" ")) | is_quoted].tobytes().replace(b" \n", b"\n")
+    is_kept = (codes != ord(" ")) | np.r_[False, codes[:-1] > ord(" ")] | is_quoted
+    return codes[is_kept].tobytes().replace(b" \n", b"\n")
 
 
 def _whole_rows(path: Path, block: str, delimiter: str, width: int) -> list[list[str]]:
     """A row may lack its last empty cells, or have more. It is refused if it seems to lack or repeat any other."""
-    rows = [row for row in rows_of(block.split("\n"), delimiter).values() if any(row)]
-    rows = [row for row in rows if len(row) == width or not (UNFILLED.match(t := " ".join(row)) or is_summary(t))]
+    cut = ((row, " ".join(row)) for row in rows_of(block.split("\n"), delimiter).values() if any(row))
+    rows = [row for row, text in cut if len(row) == width or not (UNFILLED.match(text) or is_summary(text))]
     shapes = [{_shape(row[n]) for row in rows[:400] if len(row) == width and row[n]} for n in range(width)]
     for row in rows:
         swallowed = "".join(cell.partition("\n")[2] for cell in row if "\n" in cell)
@@ -173,6 +152,5 @@ def only_stars(columns: list[pa.Array], names: list[str]) -> pa.RecordBatch:
     if (unwanted := pc.starts_with(first, "#")).true_count:
         name = "" if all_match(columns[0].filter(pc.invert(unwanted)), NUMBER.pattern) else r"|\d+\b.*"
         unwanted = pc.and_not(unwanted, pc.match_substring_regex(first, f"^#([A-Z/0]+[!?]|N/A{name})$"))
-    if all(each.null_count for each in columns):
-        unwanted = pc.or_(unwanted, reduce(pc.and_, map(pc.is_null, columns)))
-    return batch.filter(pc.invert(unwanted)) if unwanted.true_count else batch
+    is_empty = reduce(pc.and_, map(pc.is_null, columns)) if all(each.null_count for each in columns) else False
+    return batch.filter(pc.invert(left_out)) if (left_out := pc.or_(unwanted, is_empty)).true_count else batch

@@ -59,8 +59,8 @@ def blocks_of(path: Path, skip: int = 0, until: str = "") -> Iterator[str]:
             if n_blank > MOST_BLANK_LINES or n_blank_bytes > MOST_BLANK_BYTES:
                 most = f"{MOST_BLANK_LINES:,} such lines, or {MOST_BLANK_BYTES // 10**6} MB of them. Remove them."
                 raise CatalogError(f"{path} has lines that are blank or hold only delimiters. The limit is {most}")
-            yield (rows := block.partition(until)[0] if until else block)
-            if len(rows) < len(block):
+            yield block.partition(until)[0] if until else block
+            if until and until in block:
                 return
 
 
@@ -96,8 +96,7 @@ def find_layout(path: Path, table: str | None, skip: int = 0, until: str = "") -
 
 
 def _ecsv_layout(path: Path, above: str, heading: str) -> Layout:
-    text = "\n".join(re.findall(r"(?m)^# (?!%)(.*)", above))
-    header = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))  # which leaves astropy's tags alone
+    header = yaml.load("\n".join(re.findall(r"(?m)^# (?!%)(.*)", above)), yaml.CBaseLoader)  # astropy's tags stay text
     delimiter, declared = header.get("delimiter", " "), {column["name"]: column for column in header["datatype"]}
     if set(names := rows_of([heading], delimiter)[1]) != set(declared):
         raise CatalogError(f"{path}: the names {heading[:60]!r} are not those of its ECSV header. Mend them.")
@@ -184,8 +183,7 @@ def header_layout(path: Path, rows: dict[int, list[str]], width: int, is_exact: 
         is_wide = len(above[end]) == width or (not is_exact and len(above[end]) >= max(width - 1, 2))
         return is_wide and end in placed, is_wide, end in filled, min(len(set(above[end]) - {""}), width), end
 
-    header = max(above, key=merit, default=0)
-    if not header or len(above[header]) <= width / 2:
+    if not (header := max(above, key=merit, default=0)) or len(above[header]) <= width / 2:
         raise CatalogError(f"{path} has no line that names each of its {width} columns. Put one above the first row.")
     columns, notes = list(map(_column_of, above[header])), []
     below = list(takewhile(lambda end: not count_numbers(above[end]), (end for end in above if end > header)))
