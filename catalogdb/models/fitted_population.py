@@ -8,6 +8,7 @@ from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.population.forms import History, Single
 from catalogdb.fitter.population.lattice import curve_shares, layer_shares
 from catalogdb.fitter.population.shares import exact_shares, normal_shares
+from catalogdb.models.population_draws import as_fitted
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.sources import dust_mixtures
 
@@ -18,9 +19,9 @@ def _by_star(grid: ResolvedGrid, draws: Draws, loga_edges: np.ndarray, history: 
     loga, feh = (tuple(np.unique(grid.stars[name]).tolist()) for name in ("loga", "feh"))
     form: History | Single
     if len(loga_edges):
-        form = History.of_bins(loga_edges, feh)
-        by_feh = normal_shares(np.array(feh), history["feh"], draws["feh_sigma"][:, None])
-        mass = np.nan_to_num((history["sfr"] * np.diff(form.edges_yr))[..., None] * by_feh)  # none where out of reach
+        edges, by_block = as_fitted(loga_edges, history)
+        form, mean_feh = History.of_bins(edges, feh), history["feh"][:, np.searchsorted(loga_edges, edges[1:]) - 1]
+        mass = by_block[..., None] * np.nan_to_num(normal_shares(np.array(feh), mean_feh, draws["feh_sigma"][:, None]))
     else:
         mass = (form := Single(loga, feh)).shares(dict(draws))
     members = form.members(grid.stars["loga"], grid.stars["feh"])

@@ -1,5 +1,6 @@
 """The posterior draws of a stored population fit, as arrays."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,20 @@ from catalogdb.base.arrow import float_column
 from catalogdb.storage.assets import Asset
 
 BY_AGE = ("sfr", "cumulative", "feh")
+HALVES = ("loga_split", "older_share")  # where the fit divided a bin, and the mass beyond that. NaN if it did not
 
 
 class PopulationDraws(NamedTuple):
     draws: dict[str, np.ndarray]  # (draw,) for each quantity
     loga_edges: np.ndarray  # (bin + 1,), and empty for a single population
-    history: dict[str, np.ndarray]  # (draw, bin) for each of BY_AGE
+    history: dict[str, np.ndarray]  # (draw, bin) for each of BY_AGE and HALVES
+
+
+def as_fitted(loga_edges: np.ndarray, history: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the blocks that a fit's bins are made of, and their masses (draw, block), or 0 out of reach."""
+    mass, split = np.nan_to_num(history["sfr"]) * np.diff(10**loga_edges), history["loga_split"][0]
+    older, halved = mass * np.nan_to_num(history["older_share"]), np.flatnonzero(np.isfinite(split))
+    return np.insert(loga_edges, halved + 1, split[halved]), np.insert(mass - older, halved + 1, older[:, halved], 1)
 
 
 def read_view(asset: Asset, view: str, label: str | None = None) -> pa.Table:
@@ -46,5 +55,5 @@ def _arrays(samples: pa.Table, history: pa.Table) -> PopulationDraws:
     return PopulationDraws(
         {name: float_column(samples, name) for name in samples.drop(["release", "label", "sample"]).column_names},
         np.append(float_column(history, "loga_min")[:n_bins], float_column(history, "loga_max")[-1:]),
-        {name: float_column(history, name).reshape(len(samples), n_bins) for name in BY_AGE},
+        {name: float_column(history, name).reshape(len(samples), n_bins) for name in BY_AGE + HALVES},
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from catalogdb.fitter.resolved.artificial_stars import Tests
-from catalogdb.fitter.resolved.borrowed_errors import borrow_errors
+from catalogdb.fitter.resolved.borrowed_errors import borrow_residuals
 from catalogdb.fitter.resolved.completeness import Depth, JointCompleteness
 from catalogdb.fitter.resolved.gaussians import Gaussians
 from catalogdb.fitter.resolved.mixture import Mixture, Unit
@@ -49,7 +49,7 @@ class NoiseWithTests(NoiseCurves):
         ]
 
     def _scale(self, flux: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The zero and the unit of the mixture's errors."""
+        """The zero and the unit of the errors."""
         if not self.has_many:
             return bias_and_scatter(self.curves, flux)
         return np.zeros(1), np.transpose([unit.at(f) for unit, f in zip(self._units, flux.T, strict=True)])
@@ -57,7 +57,13 @@ class NoiseWithTests(NoiseCurves):
     def as_tested(self, flux: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One observation of each recovered star, with the errors of a test near it and those of the calibration."""
         calibration = rng.multivariate_normal(np.zeros(len(self.curves)), self.fractional_covariance, len(flux))
-        return borrow_errors(self.tests, self.curves, self.n_needed, flux, rng) + flux * calibration
+        borrowed = borrow_residuals(self.tests, self._residuals(self.tests), self.n_needed, flux, rng)
+        bias, unit = self._scale(flux)
+        return flux + bias + unit * borrowed + flux * calibration
+
+    def _residuals(self, tests: Tests) -> np.ndarray:
+        bias, unit = self._scale(tests.inputs)
+        return (tests.measured - tests.inputs - bias) / unit
 
     @cached_property
     def depth(self) -> Depth:
@@ -90,8 +96,6 @@ class NoiseWithTests(NoiseCurves):
     def _mixture(self) -> Mixture | None:
         if (tests := self._listed).recovered.sum(axis=0).min() < MIN_FOR_MIXTURE:
             return None
-        bias, unit = self._scale(tests.inputs)
         is_correlated = np.sum(tests.recovered.sum(axis=1) > 1) >= MIN_FOR_MIXTURE
-        residuals = (tests.measured - tests.inputs - bias) / unit
         step = _KNOT_STEP_MAG if self.has_many else _ONE_STEP_MAG
-        return Mixture.fit(self.depth, tests.inputs, residuals, step, bool(is_correlated))
+        return Mixture.fit(self.depth, tests.inputs, self._residuals(tests), step, bool(is_correlated))

@@ -32,6 +32,7 @@ class QuickFitter:
         mass = len(stars) * rng.dirichlet([20, 30, 50], N_DRAWS)[:, : len(edges[1:])]
         cumulative = mass[:, ::-1].cumsum(axis=1)[:, ::-1] / len(stars)
         history = {"sfr": mass / np.diff(10**edges), "cumulative": cumulative, "feh": -cumulative[:, ::-1]}
+        history |= dict.fromkeys(("loga_split", "older_share"), np.full(mass.shape, np.nan))
         return PopulationFit(len(stars), "ok", (), N_DRAWS, 1.0, draws, edges, history)
 
     def dust_fitter(self, whole):

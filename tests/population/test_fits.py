@@ -1,10 +1,13 @@
 """Population fits of simulated stars, which come from a finer grid than the fit's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from catalogdb import CatalogError, CatalogWarning
+from catalogdb.analysis.populations.quantities import typical_draw
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.population import class_sums
 from catalogdb.fitter.population.climb import climb
@@ -68,6 +71,19 @@ def test_a_history_with_its_distance_and_dust(sky):
     assert medians(fit, "distance", "mass_formed") == pytest.approx([156, 150_000], rel=0.04)
     assert medians(fit, "av") == pytest.approx([0.22], abs=0.04)
     assert fit.history["sfr"] @ np.diff(10**fit.loga_edges) == pytest.approx(fit.draws["mass_formed"])
+
+
+def test_a_burst_in_one_half_of_a_bin_stays_there_in_the_fits_prior(sky):
+    stars = sky.observe(lambda loga, feh: 1.0 * (np.abs(loga - 9.5) < 0.05) * np.isclose(feh, -1.1), 120_000)
+    fitter = sky.fitter(stars, loga_edges=(8.45, 9.25, 9.45, 9.55, 9.65, 10.14), **KNOWN)
+    form = replace(fitter.problem.form, bin_edges=(8.45, 9.45, 9.65, 10.14))
+    fitter.problem = replace(fitter.problem, form=form)
+    fit, grid = fitter.fit(stars, 0), fitter.model.grid
+    assert fit.n_stars > 10_000
+    assert fit.history["loga_split"][0] == pytest.approx([9.25, 9.55, np.nan], nan_ok=True)
+    assert typical_draw(fit).mass[0] / 120_000 == pytest.approx([0, 0, 1, 0, 0], abs=0.15)
+    by_star, _ = population_weights(grid, fit.draws, fit.loga_edges, fit.history)
+    assert by_star[np.isclose(grid.stars["loga"], 9.5)].sum() > 0.85
 
 
 def test_a_layer_of_dust_beyond_the_grids_end(sky):

@@ -24,6 +24,7 @@ from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem
 from catalogdb.fitter.population.sources import ALONG_FOR_CLUSTER, ALONG_FOR_HISTORY
 from catalogdb.fitter.population.survey import Survey
 from catalogdb.models.population import SurveyModel
+from catalogdb.models.population_draws import as_fitted
 from catalogdb.models.resolved.sources import read_sources
 from catalogdb.settings.population import PopulationSettings
 
@@ -94,7 +95,8 @@ class PopulationFitter:
         """A typical draw, and the problem in the form that it has."""
         draw, form = typical_draw(fit), self.problem.form
         if isinstance(form, History):
-            return replace(self.problem, form=History.of_bins(fit.loga_edges, form.feh)), draw
+            edges, _ = as_fitted(fit.loga_edges, fit.history)
+            return replace(self.problem, form=History.of_bins(edges, form.feh)), draw
         return refined_near(self.problem, self.model, draw.values), draw
 
     def dust_fitter(self, whole: PopulationFit) -> "DustFitter":

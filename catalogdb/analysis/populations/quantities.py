@@ -11,6 +11,7 @@ from catalogdb.fitter.constants import LN_FLUX_PER_MAG
 from catalogdb.fitter.population.forms import FEH_LEVELS, History, feh_levels, values_of_levels
 from catalogdb.fitter.population.lattice import mean_av
 from catalogdb.fitter.population.problem import Draws, Problem, Solution
+from catalogdb.models.population_draws import BY_AGE, HALVES, as_fitted
 
 _AS_SAMPLED = (
     "loga",
@@ -64,6 +65,15 @@ def _reached(form: History, solution: Solution, n_stars: int) -> np.ndarray:
     return np.logical_or.accumulate(is_measured[::-1])[::-1]
 
 
+def _halves(form: History, mass: np.ndarray) -> dict[str, np.ndarray]:
+    split, older_share = np.full((2, len(mass), len(form.bin_edges) - 1), np.nan)
+    older = np.flatnonzero(~np.isin(form.loga_edges, form.bin_edges))  # the blocks that start within a bin
+    bins = form.years_in_bins[older].argmax(axis=1)
+    split[:, bins] = np.take(form.loga_edges, older)
+    older_share[:, bins] = mass[:, older] / np.maximum(mass[:, older] + mass[:, older - 1], 1e-300)
+    return dict(zip(HALVES, (split, older_share), strict=True))
+
+
 def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationFit:
     values, mass, form = solution.draws.values, solution.draws.mass, solution.form
     if isinstance(form, History):
@@ -78,7 +88,7 @@ def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationF
         **dict.fromkeys(FEH_LEVELS, missing),
         "n_contaminants": solution.draws.n_contaminants,
     }
-    edges, history = np.empty(0), {name: np.empty((len(mass), 0)) for name in ("sfr", "cumulative", "feh")}
+    edges, history = np.empty(0), {name: np.empty((len(mass), 0)) for name in BY_AGE + HALVES}
     if isinstance(form, History):
         edges, years, feh = np.array(form.bin_edges), form.years_in_bins, form.mean_feh(values)
         shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-300)
@@ -87,7 +97,7 @@ def summarize(problem: Problem, solution: Solution, n_stars: int) -> PopulationF
             "cumulative": replace(solution.draws, mass=mass).cumulative[:, (years > 0).argmax(axis=0)],
             "feh": feh @ years / years.sum(axis=0),
         }
-        history = {name: np.where(reached, by_bin, np.nan) for name, by_bin in history.items()}
+        history = {name: np.where(reached, by_bin, np.nan) for name, by_bin in history.items()} | _halves(form, mass)
         draws |= dict(zip(FEH_LEVELS, feh_levels(values).T, strict=True))
         draws["loga"] = np.log10(shares @ (form.edges_yr[1:] + form.edges_yr[:-1]) / 2)
         draws["feh"] = np.sum(shares * feh, axis=1)
@@ -116,4 +126,4 @@ def typical_draw(fit: PopulationFit) -> Draws:
         return Draws(values, draws["mass_formed"][:, None], *errors)
     del values["loga"]
     values |= values_of_levels(np.column_stack([draws[name] for name in FEH_LEVELS]))
-    return Draws(values, np.nan_to_num(fit.history["sfr"][row]) * np.diff(10**fit.loga_edges), *errors)
+    return Draws(values, as_fitted(fit.loga_edges, fit.history)[1][row], *errors)

@@ -21,7 +21,7 @@ class PopulationFit:
     log_likelihood: float  # the best draw's, relative to a field of contaminants alone
     draws: dict[str, np.ndarray]  # (draw,) for each quantity. One that the model lacks is NaN
     loga_edges: np.ndarray  # (bin + 1,), and empty for a single population
-    history: dict[str, np.ndarray]  # (draw, bin) for `sfr`, `cumulative` and `feh`; NaN where out of reach
+    history: dict[str, np.ndarray]  # (draw, bin) for each column of `history_samples`; NaN where out of reach
 
     @property
     def n_bins_reached(self) -> int:

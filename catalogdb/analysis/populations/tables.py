@@ -9,7 +9,7 @@ import pyarrow as pa
 from catalogdb.analysis.populations.result import PopulationFit
 from catalogdb.base.arrow import nullable
 from catalogdb.fitter.constants import LEVELS, STATISTICS
-from catalogdb.models.population_draws import BY_AGE
+from catalogdb.models.population_draws import BY_AGE, HALVES
 
 QUANTITIES = (
     *("loga", "feh", "distance", "av", "mass_formed", "imf_slope"),
@@ -49,7 +49,7 @@ SCHEMAS = {
     ),
     "histories": pa.schema([*_WHOSE, *_numbers("loga_min", "loga_max"), *_summaries(BY_AGE)]),
     "population_samples": pa.schema([*_WHOSE, ("sample", pa.int32()), *_numbers(*QUANTITIES)]),
-    "history_samples": pa.schema([*_WHOSE, ("sample", pa.int32()), *_numbers("loga_min", "loga_max", *BY_AGE)]),
+    "history_samples": pa.schema([*_WHOSE, ("sample", pa.int32()), *_numbers("loga_min", "loga_max", *BY_AGE, *HALVES)]),
 }
 
 
@@ -75,7 +75,7 @@ def tables_of(fit: PopulationFit, facts: Mapping[str, Any]) -> dict[str, pa.Tabl
     columns = {"population_samples": {"sample": samples, **fit.draws}}
     if len(edges):
         bins = {"loga_min": edges[:-1], "loga_max": edges[1:]}
-        columns["histories"] = bins | summaries(fit.history)
+        columns["histories"] = bins | summaries({name: fit.history[name] for name in BY_AGE})
         columns["history_samples"] = {
             "sample": samples.repeat(len(edges) - 1),
             **{name: np.tile(ends, len(samples)) for name, ends in bins.items()},
