@@ -26,8 +26,9 @@ class Peak:
 
 
 def log_posterior(likelihood: Likelihood, points: np.ndarray) -> np.ndarray:
-    """The prior is flat in the roots of the counts, which is Jeffreys's for a Poisson rate."""
-    return likelihood.log_likelihood(points) - np.sum(points[:, likelihood.n_counts :] ** 2, axis=1) / 2
+    """The prior is flat in the roots of the counts, which is Jeffreys's for a Poisson rate, times `Continuity`."""
+    roots, coordinates = np.split(points, [likelihood.n_counts], axis=1)
+    return likelihood.log_likelihood(points) + likelihood.continuity.at(roots**2)[0] - np.sum(coordinates**2, 1) / 2
 
 
 def _slope_and_curvature(likelihood: Likelihood, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +47,8 @@ def _slope_and_curvature(likelihood: Likelihood, point: np.ndarray) -> tuple[np.
         jacobian = np.vstack([block_diag(*amounts[0], 1), np.pad(shifts[1:], ((0, 0), (0, 1)))])
         slope += jacobian @ bulk.at(flattened(roots[None] ** 2, amounts[:1]))[1][0]
         curvature += jacobian @ bulk.curvature @ jacobian.T
+    slope[: len(roots)] += likelihood.continuity.at(roots[None] ** 2)[1][0]
+    curvature[: len(roots), : len(roots)] += likelihood.continuity.curvature(roots**2)
     surplus = 2 * np.maximum(1 - slope[: len(roots)], 0) + 1e-2  # holds an empty block at 0
     scale, priors = (np.append(of_roots, np.ones(len(coordinates))) for of_roots in (2 * roots, surplus))
     return scale * slope - np.append(2 * roots, coordinates), np.outer(scale, scale) * curvature + np.diag(priors)

@@ -13,6 +13,7 @@ import numpy as np
 from catalogdb.fitter.population import zoom
 from catalogdb.fitter.population.climb import Peak, climb, log_posterior, near_peak
 from catalogdb.fitter.population.columns import Columns, Patterns, Whole
+from catalogdb.fitter.population.continuity import Continuity
 from catalogdb.fitter.population.forms import History, Single
 from catalogdb.fitter.population.gradient import posterior_and_gradient
 from catalogdb.fitter.population.hamiltonian import N_CHAINS, Chains, sample
@@ -97,6 +98,9 @@ class _Fit:
             sums = model.sums(probe.take(model.survey.alike_together(probe.flux)))
             columns = Patterns.of(model, guess.trials, sums, counts)
         likelihood = Likelihood.of(model, stars, columns, self.problem.apply)
+        if isinstance(model.form, History):
+            rate_per_star = model.mass_per_star(guess.best)[0] / np.diff(model.form.edges_yr)
+            likelihood = replace(likelihood, continuity=Continuity(rate_per_star))
         start = np.append(np.sqrt(counts + 0.1), model.parameters.coordinates(guess.best))
         return likelihood, climb(likelihood, start, self.problem.apply)
 

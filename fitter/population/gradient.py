@@ -69,7 +69,9 @@ def posterior_and_gradient(
         by_coordinate = -coordinates
         by_coordinate[:, of_form] += np.einsum("ptac,tac->tp", stellar_slopes, by_stellar)
         by_coordinate[:, of_lattice] += np.einsum("pts,ts->tp", screen_slopes, by_screen)
-        by_root = 2 * roots * (np.column_stack([by_count, by_contaminants]) - 1)
-        return total - counts.sum(axis=1) - np.sum(coordinates**2, axis=1) / 2, np.hstack([by_root, by_coordinate])
+        log_prior, by_prior = likelihood.continuity.at(counts)
+        by_root = 2 * roots * (np.column_stack([by_count, by_contaminants]) + by_prior - 1)
+        log_prior -= np.sum(coordinates**2, axis=1) / 2
+        return total - counts.sum(axis=1) + log_prior, np.hstack([by_root, by_coordinate])
 
     return evaluate

@@ -18,6 +18,7 @@ import numpy as np
 from catalogdb.fitter.lanes import WIDTH
 from catalogdb.fitter.population.bulk import Bulk
 from catalogdb.fitter.population.columns import Columns
+from catalogdb.fitter.population.continuity import Continuity
 from catalogdb.fitter.population.model import Mapper, Model, Stars, to_float32
 
 LEAST_DENSITY = 1e-3  # patterns can make a star's density negative, if nothing explains it
@@ -39,6 +40,7 @@ class Likelihood:
     columns: Columns
     table: np.ndarray  # (row, block, column)
     n_alike: np.ndarray  # (row,) the stars that each stands for
+    continuity: Continuity  # a prior on the counts, which is no part of `log_likelihood`
     bulk: Bulk | None = None  # the stars that have no row
 
     @classmethod
@@ -53,7 +55,7 @@ class Likelihood:
             table[start : start + at_once] = columns.rows(stars.take(order[start : start + at_once]))
 
         list(apply(tabulate, range(0, len(order), at_once)))
-        return cls(model, columns, table, n_alike[order])
+        return cls(model, columns, table, n_alike[order], Continuity(np.zeros(len(model.seen))))
 
     @property
     def n_counts(self) -> int:

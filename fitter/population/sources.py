@@ -3,17 +3,38 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from catalogdb.fitter.physics.stars import COLOUR_K
 
-# A cell's variance, in squared steps. Across isochrones it is a uniform cell's. Along one, that would make the density
-# ripple by 39% from model to model. A quarter leaves 1%, as a cluster needs. A sixth leaves 7%, which a history's many
-# isochrones smooth out, and blurs the turn-off less.
-_ACROSS, ALONG_FOR_CLUSTER, ALONG_FOR_HISTORY = 1 / 12, 1 / 4, 1 / 6
 _LONGEST_STEP = 1.5  # in ln flux; a longer one is a jump, or is in a band that has no light
+_HARMLESS_FEH_DEX = 0.05  # less than any galaxy's spread
+
+
+class Blur(NamedTuple):
+    """A cell's variances, in squared steps of the grid.
+
+    A uniform cell has 1/12, but then the density ripples by 39% from model to model. A sixth leaves 7%, a quarter 1%.
+    """
+
+    along: float  # an isochrone
+    across: tuple[float, float, float]  # in age, metallicity and mass ratio
+
+
+CLUSTER_BLUR = Blur(1 / 4, (1 / 12, 1 / 12, 1 / 12))
+
+
+def history_blur(feh: np.ndarray) -> Blur:
+    """A history's many isochrones smooth the ripples along them, so its turn-off can be sharper.
+
+    Ripples between metallicities would pass for features of age. So those are blurred as far as the spread in [M/H],
+    which is free, can make up for it.
+    """
+    step = np.diff(np.unique(feh)).max(initial=_HARMLESS_FEH_DEX)
+    return Blur(1 / 6, (1 / 12, np.clip((_HARMLESS_FEH_DEX / step) ** 2, 1 / 12, 1 / 4), 1 / 12))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +60,7 @@ class Sources:
     mixtures: Mixtures
     per_solar_mass: Callable[[float], np.ndarray]  # (star,), for a slope of the IMF
     with_binaries: Callable[[float], np.ndarray]  # (star,) the factor in that, for another binary fraction
-    along: float = ALONG_FOR_CLUSTER
+    blur: Blur = CLUSTER_BLUR
 
     def reddened(self, av: float, mixtures: np.ndarray, stars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """ln flux and its slope in A_V, (mixture, star, band). It is linear between the grid's values, and beyond."""
@@ -68,11 +89,12 @@ class Sources:
             step = np.nan_to_num(step).clip(-_LONGEST_STEP, _LONGEST_STEP)
             return step[:, rows] * step[:, columns]
 
-        spread = self.along * covariance(along)
-        for nearest in _nearest_on_adjacent_sequences(sequence, place):
+        spread = self.blur.along * covariance(along)
+        for axis, nearest in _nearest_on_adjacent_sequences(sequence, place).items():
             # Only the part of the step that is across the isochrone, since the rest is counted above
             slide = np.sum((place[nearest] - place) * tangent, axis=1) / np.maximum(np.sum(tangent**2, axis=1), 1e-12)
-            spread += _ACROSS * covariance(log_flux[nearest] - log_flux - slide.clip(-1, 1)[:, None] * along)
+            across = log_flux[nearest] - log_flux - slide.clip(-1, 1)[:, None] * along
+            spread += self.blur.across[axis] * covariance(across)
         return spread
 
 
@@ -87,7 +109,7 @@ def _next_in_sequence(sequence: np.ndarray, mass: np.ndarray, place: np.ndarray)
     return following
 
 
-def _nearest_on_adjacent_sequences(sequence: np.ndarray, place: np.ndarray) -> list[np.ndarray]:
+def _nearest_on_adjacent_sequences(sequence: np.ndarray, place: np.ndarray) -> dict[int, np.ndarray]:
     """For each of age, metallicity and mass ratio: the nearest star one step down that axis, or the star itself.
 
     The first age and metallicity look up instead. Single stars have no width in mass ratio.
@@ -97,10 +119,10 @@ def _nearest_on_adjacent_sequences(sequence: np.ndarray, place: np.ndarray) -> l
     def coordinates(sequence: np.ndarray) -> np.ndarray:
         return np.column_stack([apart * np.ravel_multi_index(tuple(sequence.T), sizes), place])
 
-    tree, found = KDTree(coordinates(sequence), balanced_tree=False), []
+    tree, found = KDTree(coordinates(sequence), balanced_tree=False), {}
     for axis in np.flatnonzero(sizes > 2):
         adjacent = sequence.copy()
         adjacent[:, axis] = np.abs(adjacent[:, axis] - 1) if axis < 2 else np.maximum(adjacent[:, axis] - 1, 0)
         gap, nearest = tree.query(coordinates(adjacent), distance_upper_bound=apart / 2)
-        found.append(np.where(np.isfinite(gap), nearest, np.arange(len(place))))
+        found[int(axis)] = np.where(np.isfinite(gap), nearest, np.arange(len(place)))
     return found

@@ -10,8 +10,9 @@ from catalogdb import CatalogError, CatalogWarning
 from catalogdb.analysis.populations.quantities import typical_draw
 from catalogdb.fitter.imf import InitialMassFunction
 from catalogdb.fitter.population import class_sums
-from catalogdb.fitter.population.climb import climb
+from catalogdb.fitter.population.climb import climb, log_posterior
 from catalogdb.fitter.population.columns import Patterns, Whole
+from catalogdb.fitter.population.continuity import Continuity
 from catalogdb.fitter.population.gradient import posterior_and_gradient
 from catalogdb.fitter.population.likelihood import Likelihood
 from catalogdb.models.fitted_population import population_weights
@@ -253,11 +254,12 @@ def test_a_bulk_stands_in_for_most_stars(likelihoods, with_bulk):
 
 
 def test_the_gradient_is_the_posteriors(likelihoods, with_bulk):
-    for likelihood in *likelihoods[0], with_bulk:
+    for plain in *likelihoods[0], with_bulk:
+        likelihood = replace(plain, continuity=Continuity(np.arange(1.0, 5)))
         point, target = likelihoods[1][:1], posterior_and_gradient(likelihood, map)
         height, slope = target(point)
         differences = target(point + 0.003 * np.eye(12))[0] - target(point - 0.003 * np.eye(12))[0]
-        assert height == pytest.approx(likelihood.log_likelihood(point) - np.sum(point[0, 5:] ** 2) / 2, abs=0.01)
+        assert height == pytest.approx(log_posterior(likelihood, point), abs=0.01)
         assert slope[0] == pytest.approx(differences / 0.006, rel=0.01, abs=0.1)
 
 

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import chdtrc
-from scipy.stats import lognorm, multivariate_normal
+from scipy.stats import lognorm, multivariate_normal, t
 
 from catalogdb.fitter.lanes import WIDTH
 from catalogdb.fitter.population import shares
 from catalogdb.fitter.population.class_sums import LOST_SHARE, Crowd, Models, ModelWeights, class_sums
 from catalogdb.fitter.population.contaminants import Contaminants
+from catalogdb.fitter.population.continuity import Continuity
 from catalogdb.fitter.population.forms import History, default_age_edges, halved
 from catalogdb.fitter.population.hamiltonian import N_CHAINS, effective_size, sample
 from catalogdb.fitter.population.lattice import LAYER_AV, Ticks
@@ -60,6 +61,19 @@ def test_each_age_bin_holds_all_of_its_mass(edges):
     form = History(edges or tuple(halved(default_age_edges(loga), loga)), (0.0,), ())
     members = form.members(loga, np.zeros(len(loga)))
     assert np.bincount(members.stellar_class, members.share) == pytest.approx(np.ones(form.shape[0]))
+
+
+def test_continuity_is_students_t_near_equal_rates_and_levels_off():
+    prior, ratios = Continuity(np.array([2.0, 1.0, 0.0])), np.array([1, 1.2, 1.5, 1e9])
+    counts = np.column_stack([np.full(4, 1e6), 2e6 / ratios, [0, 5, 50, 500], np.ones(4)])
+    found, student = prior.at(counts)[0], t(2, scale=0.3).logpdf(np.log10(ratios[:3]))
+    assert found == pytest.approx([*(student - student[0]), np.log(1 / 11)], abs=0.02)
+
+
+def test_the_gradient_of_continuity():
+    prior, counts = Continuity(np.array([2.0, 1.0, 3.0, 0.0])), np.array([[3.0, 40, 0.5, 7, 2]])
+    differences = prior.at(counts + 1e-5 * np.eye(5))[0] - prior.at(counts - 1e-5 * np.eye(5))[0]
+    assert prior.at(counts)[1][0] == pytest.approx(differences / 2e-5, abs=1e-6)
 
 
 @pytest.mark.parametrize(("n_bands", "missing"), [(1, []), (4, []), (4, [0]), (4, [1, 2])])

@@ -21,7 +21,7 @@ from catalogdb.fitter.population.forms import History
 from catalogdb.fitter.population.held import DustModel, draw_stars
 from catalogdb.fitter.population.model import Stars
 from catalogdb.fitter.population.problem import Draws, NothingVisible, Problem
-from catalogdb.fitter.population.sources import ALONG_FOR_CLUSTER, ALONG_FOR_HISTORY
+from catalogdb.fitter.population.sources import CLUSTER_BLUR, history_blur
 from catalogdb.fitter.population.survey import Survey
 from catalogdb.models.population import SurveyModel
 from catalogdb.models.population_draws import as_fitted
@@ -54,9 +54,8 @@ class PopulationFitter:
         noises = noises_of(model, flux, error)
         self.options = with_window(options, model, flux, noises, nearest_modulus)
         window = window_of(self.bands, self.options.faintest_mag, self.options.brightest_mag)
-        sources = replace(
-            read_sources(model.grid, self.bands), along=ALONG_FOR_CLUSTER if single else ALONG_FOR_HISTORY
-        )
+        blur = CLUSTER_BLUR if single else history_blur(model.grid.stars["feh"])
+        sources = replace(read_sources(model.grid, self.bands), blur=blur)
         survey = Survey(sources, noises, window, sky_sigma(noises), nearest_modulus)
         errors_mag = np.array([options.model_error_mag] if options.model_error_mag else _MODEL_ERRORS_MAG)
         self.problem = Problem(survey, form, ranges, tuple(LN_FLUX_PER_MAG * errors_mag), _on_every_core)

@@ -49,7 +49,9 @@ SCHEMAS = {
     ),
     "histories": pa.schema([*_WHOSE, *_numbers("loga_min", "loga_max"), *_summaries(BY_AGE)]),
     "population_samples": pa.schema([*_WHOSE, ("sample", pa.int32()), *_numbers(*QUANTITIES)]),
-    "history_samples": pa.schema([*_WHOSE, ("sample", pa.int32()), *_numbers("loga_min", "loga_max", *BY_AGE, *HALVES)]),
+    "history_samples": pa.schema(
+        [*_WHOSE, ("sample", pa.int32()), *_numbers("loga_min", "loga_max", *BY_AGE, *HALVES)]
+    ),
 }
 
 
