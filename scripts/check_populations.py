@@ -166,9 +166,9 @@ def history(bench: Bench, tracks: str = "mist", seed: int = 8, **options: Any) -
     report(bench.fitter(bench.grid("dwarf", FIT_DWARF), "acs", stars, **options).fit(stars, 0), DWARF_TRUTH, mass)
 
 
-def histories(bench: Bench, **options: Any) -> None:
+def histories(bench: Bench, n_galaxies: int, **options: Any) -> None:
     """The method was tuned on the galaxies of seeds 1 to 7."""
-    for seed in (8, 9, 10):
+    for seed in range(8, 8 + n_galaxies):
         history(bench, seed=seed, **options)
 
 
@@ -211,10 +211,10 @@ def lmc(bench: Bench) -> None:
 
 
 CHECKS: dict[str, Callable[[Bench], None]] = {
-    "history": histories,
+    "history": lambda bench: histories(bench, 10),
     "coverage": coverage,
     "parsec": lambda bench: history(bench, "parsec"),
-    "imf": lambda bench: histories(bench, imf_slope=(-3.2, -1.5)),
+    "imf": lambda bench: histories(bench, 3, imf_slope=(-3.2, -1.5)),
     "dust": lambda bench: dust(bench, "mixture"),
     "borrowed": lambda bench: dust(bench, "tests"),
     "lmc": lmc,

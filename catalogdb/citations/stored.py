@@ -30,9 +30,10 @@ def of_cluster(store: Store, name: str) -> Citations:
 def of_population(store: Store, name: str) -> Citations:
     asset = open_asset(store, "populations", name)
     shares = pq.ParquetFile(asset.intact_file("populations.parquet")).read(["layer_share_p50"])[0].to_pylist()
-    layer = [credit("Method", "dust_layer")] if any(shares) else []
+    is_used = {"dust_layer": any(shares), "continuity": not asset.metadata["single"]}
+    methods = (credit("Method", name) for name, used in is_used.items() if used)
     stars = _fitted(open_release(store, asset.provenance["release"]))
-    return citations(f"the population fit {name}", store, asset.provenance["settings"], stars, *layer)
+    return citations(f"the population fit {name}", store, asset.provenance["settings"], stars, *methods)
 
 
 def _fitted(release: Release) -> Fitted:

@@ -218,7 +218,7 @@ def test_refusals(sky, options, message):
 @pytest.fixture(scope="module")
 def likelihoods(sky):
     """With every node and class, and with patterns; and some points around the peak."""
-    stars, rng = sky.observe(two_bursts, 10_000), np.random.default_rng(0)
+    stars, rng = sky.observe(two_bursts, 40_000), np.random.default_rng(0)
     fitter = sky.fitter(stars, loga_edges=EDGES, distance=(148, 152), av_foreground=(0.08, 0.12))
     inside, model = fitter.inside(stars, 1), fitter.problem.model(fitter.problem.ranges, {0: 1.0}, 0.01)
     whole, counts = Likelihood.of(model, inside, Whole(model), map), inside.size * np.array([2, 30, 2, 65, 1]) / 100
