@@ -22,6 +22,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 _QUAD = ir.VectorType(ir.FloatType(), 4)
 _MANTISSA_BITS = 23
+_FIRST = cgutils.int32_t(0)
 
 
 class _VectorType(types.Type):
@@ -184,16 +185,21 @@ def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: l
 
 
 def _lane_addresses(context: Any, builder: Any, kind: types.Array, arguments: Any) -> list[Any]:
-    """From a table, rows, and a column that is a number or lanes."""
+    """From a table of under 2³² numbers, rows, and a column that is a number or lanes.
 
-    def by_lane(index: Any) -> list[Any]:
-        if index.type != _FLOATS:
-            return [index] * WIDTH
-        whole = builder.fptosi(index, _INTEGERS)
-        return [builder.zext(builder.extract_element(whole, cgutils.int32_t(i)), cgutils.intp_t) for i in range(WIDTH)]
-
-    places = zip(*map(by_lane, arguments[1:]), strict=True)
-    return [_address(context, builder, kind, arguments[0], list(place), _QUAD) for place in places]
+    The offsets are worked out as lanes and read back from memory. Left to itself, the compiler would take each lane out
+    of its register and multiply it alone, which costs four times the instructions.
+    """
+    table, rows, column = arguments
+    width = builder.extract_value(context.make_array(kind)(context, builder, table).shape, 1)
+    widths = builder.insert_element(ir.Constant(_INTEGERS, None), builder.trunc(width, cgutils.int32_t), _FIRST)
+    offsets = builder.mul(builder.fptosi(rows, _INTEGERS), _shuffle(builder, widths, widths, [0] * WIDTH))
+    if column.type == _FLOATS:
+        offsets, column = builder.add(offsets, builder.fptosi(column, _INTEGERS)), cgutils.intp_t(0)
+    start = _address(context, builder, kind, table, [cgutils.intp_t(0), column], ir.FloatType())
+    slots = builder.bitcast(cgutils.alloca_once_value(builder, offsets), cgutils.int32_t.as_pointer())
+    read = (builder.load_atomic(builder.gep(slots, [cgutils.int32_t(lane)]), "monotonic", 4) for lane in range(WIDTH))
+    return [builder.bitcast(builder.gep(start, [builder.zext(at, cgutils.intp_t)]), _QUAD.as_pointer()) for at in read]
 
 
 @_instruction
