@@ -34,7 +34,7 @@ from catalogdb.fitter.lanes import (
 from catalogdb.fitter.prefetch import prefetch_rows
 from catalogdb.fitter.reddening import PIVOT_RV
 
-_POINTS_PER_NODE = 3.0  # a rough node opens if it would receive this many points, since opening costs about as much
+_POINTS_PER_NODE = 6.0  # a rough node opens if it would receive this many points; the quickest on Orion, from 2 to 8
 _POINTS_AT_BOUND = 48.0  # or this many, were all its models as good as its bound
 _HEDGE = 0.35  # rough nodes get extra points: their best share is the rms of their models' weights, not the mean
 _HOPELESS = -1e30
