@@ -16,7 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let loops vectorize. The flags that assume away NaN and infinity stay off, since both carry meaning.
 # Test for them with math.isnan or a comparison: math.isfinite computes x - x, which reordering folds to 0.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -40,7 +41,7 @@ class _PackageCache(FunctionCache):
 class _LinkedOnly(JITCodeLibrary):
     """Code that runs only as part of a kernel.
 
-    numba would optimize it and make machine code of it by itself, and again within each caller, all the way up.
+    numba would link, optimize and assemble it by itself, and again within each caller, all the way up.
     """
 
     @property
@@ -53,11 +54,21 @@ class _LinkedOnly(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def finalize(self) -> None:
+        self._own_module, self._finalized = self._final_module, True
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+    def _get_module_for_linking(self) -> Any:
+        """With all that it calls. Only a kernel asks for this."""
+        if self._shared_module is None:
+            self._final_module, called = self._own_module.clone(), list(dict.fromkeys(self._linking_libraries))
+            for library in called:  # which grows meanwhile
+                if isinstance(library, _LinkedOnly):
+                    self._final_module.link_in(library._own_module, preserve=True)
+                    called += [each for each in dict.fromkeys(library._linking_libraries) if each not in called]
+            for library in called:  # last, since the linker takes only what is already called from numba's own
+                if not isinstance(library, _LinkedOnly):
+                    self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        return super()._get_module_for_linking()
 
 
 class _Whole(JITCodeLibrary):
@@ -86,7 +97,6 @@ def _pipeline(library: type[JITCodeLibrary]) -> type[Compiler]:
 _INTERNAL: dict[str, Any] = {
     "_nrt": False,
     "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
     "pipeline_class": _pipeline(_LinkedOnly),
 }
 
@@ -116,6 +126,11 @@ def step(function: Function) -> Function:
 def entry_step(function: Function) -> Function:
     """A `step` that Python can call too, kept on disk like a kernel."""
     return _compile(function, keep=True, _nrt=False, forceinline=False, pipeline_class=_pipeline(_Whole))
+
+
+def for_python(a_step: Function) -> Function:
+    """An `entry_step` that does the same. The kernels that call the step are spared compiling it by itself."""
+    return entry_step(a_step.py_func)  # type: ignore[attr-defined]
 
 
 def inline(function: Function) -> Function:

@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+MOST_GATHERED = 2**32  # numbers in a table that `gather` reads
 
 Lanes: TypeAlias = Any
 Mask: TypeAlias = Any  # one truth value per lane
@@ -57,7 +58,7 @@ def _elementwise(function: Any, result: types.Type, emit: Callable[..., Any], ar
         for value, kind in zip(arguments, signature.args, strict=True):
             if not isinstance(kind, _VectorType):
                 number = context.cast(builder, value, kind, types.float32)
-                value = builder.insert_element(ir.Constant(_FLOATS, None), number, cgutils.int32_t(0))
+                value = builder.insert_element(ir.Constant(_FLOATS, None), number, _FIRST)
                 value = _shuffle(builder, value, value, [0] * WIDTH)
             operands.append(value)
         return emit(builder, *operands)
@@ -159,7 +160,7 @@ def total(builder: Any, x: Lanes) -> float:
     """The sum of the lanes."""
     for half in (WIDTH >> shift for shift in range(1, WIDTH.bit_length())):
         x = builder.fadd(*(_shuffle(builder, x, x, list(range(first, first + half))) for first in (0, half)))
-    return builder.extract_element(x, cgutils.int32_t(0))
+    return builder.extract_element(x, _FIRST)
 
 
 @_primitive(types.float32)
@@ -185,7 +186,7 @@ def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: l
 
 
 def _lane_addresses(context: Any, builder: Any, kind: types.Array, arguments: Any) -> list[Any]:
-    """From a table of under 2³² numbers, rows, and a column that is a number or lanes.
+    """From a table, rows, and a column that is a number or lanes.
 
     The offsets are worked out as lanes and read back from memory. Left to itself, the compiler would take each lane out
     of its register and multiply it alone, which costs four times the instructions.

@@ -19,6 +19,7 @@ from catalogdb.base.sky import unit_vectors
 from catalogdb.fitter.field import dust_prior
 from catalogdb.fitter.field.dust_prior import DENSITY_PATTERN, HEIGHT_PATTERN, Layer
 from catalogdb.fitter.field.sightline import Sightline
+from catalogdb.fitter.jit import for_python
 from scripts.calibration.reddened import Reddened, cluster_members, field_stars, kepler_giants
 
 START = Layer(0.1, 1.1, 0.07, 0.2, 0.4)
@@ -26,12 +27,14 @@ N_PATTERNS = (len(HEIGHT_PATTERN), len(DENSITY_PATTERN), 0, 0, 0)
 MEAN_PRIOR, PATTERN_PRIOR = 1.0, 0.15  # the spreads of ln of a mean about START's, and of a pattern about none
 ROUNDS, DAMPING, NUDGE = 10, 0.8, 0.01
 
+patterns, tabulate_layer = for_python(dust_prior.patterns), for_python(dust_prior.tabulate_layer)
+
 
 class Likelihood:
     def __init__(self, stars: Reddened) -> None:
         self.stars, self.total_av = stars, stars.total_av
         self.directions = [tuple(row) for row in np.column_stack(unit_vectors(stars.l, stars.b)).tolist()]
-        terms = np.array([(1, *dust_prior.patterns(direction)) for direction in self.directions])
+        terms = np.array([(1, *patterns(direction)) for direction in self.directions])
         self.designs = [terms[:, : 1 + count] for count in N_PATTERNS]
         self.sightline = Sightline.over((-8, 6))
         self.entries = np.searchsorted(self.sightline.moduli[:-1], 5 * np.log10(stars.distance_kpc))
@@ -40,7 +43,7 @@ class Likelihood:
         """ln, for each star."""
         prior, column = np.zeros((*self.entries.shape, 4)), dust_prior.column_space()
         for star, (direction, layer) in enumerate(zip(self.directions, layers.tolist(), strict=True)):
-            dust_prior.tabulate_layer(self.sightline, column, direction, self.total_av[star], Layer(*layer))
+            tabulate_layer(self.sightline, column, direction, self.total_av[star], Layer(*layer))
             prior[star] = self.sightline.dust[self.entries[star]]
         mean, spread, tail_share, _ = np.moveaxis(prior, -1, 0)
         core = truncnorm.pdf(self.stars.av, -mean / spread, np.inf, mean, spread)

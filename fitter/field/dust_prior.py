@@ -18,7 +18,7 @@ from catalogdb.fitter.field.gaussian import Point, Range
 from catalogdb.fitter.field.kinematics import Vector
 from catalogdb.fitter.field.problem import Dust, Priors
 from catalogdb.fitter.field.sightline import LN_DISTANCE_PER_MAG, Quad, Sightline, distance_at, moduli_from
-from catalogdb.fitter.jit import entry_step, inline, step
+from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import LN_SQRT_2PI, exp, log, log_normal_cdf, log_sum, square
 from catalogdb.fitter.lanes import (
     WIDTH,
@@ -93,7 +93,7 @@ def _sum_column(column: np.ndarray, direction: Vector, height_kpc: float) -> flo
     return passed
 
 
-@entry_step
+@step
 def patterns(direction: Vector) -> tuple[float, ...]:
     """The first two harmonics of longitude, the side of the plane, and their products. High up, all dust is local."""
     x, y, z = direction
@@ -110,7 +110,7 @@ def _varied(mean: float, coefficients: tuple[float, ...], terms: tuple[float, ..
     return mean * math.exp(exponent)
 
 
-@entry_step
+@step
 def tabulate_galactic_dust(sightline: Sightline, column: np.ndarray, direction: Vector, total_av: float) -> None:
     terms = patterns(direction)
     height_kpc = _varied(MEAN_LAYER.height_kpc, HEIGHT_PATTERN, terms)
@@ -118,7 +118,7 @@ def tabulate_galactic_dust(sightline: Sightline, column: np.ndarray, direction: 
     tabulate_layer(sightline, column, direction, total_av, Layer(height_kpc, av_per_kpc, *MEAN_LAYER[2:]))
 
 
-@entry_step
+@step
 def tabulate_layer(sightline: Sightline, column: np.ndarray, direction: Vector, total_av: float, layer: Layer) -> None:
     total_av *= _AV_PER_MAP_AV
     per_dust = 1 / _sum_column(column, direction, layer.height_kpc)

@@ -9,6 +9,9 @@ from catalogdb.fitter.field.galaxy import COMPONENTS, SUN_RADIUS_KPC
 from catalogdb.fitter.field.kinematics import CELESTIAL_POLE, ELLIPSOIDS, KM_S_PER_MAS_YR_KPC, OUTLIERS, SUN_VELOCITY
 from catalogdb.fitter.field.problem import KNOWN, Priors
 from catalogdb.fitter.field.sightline import Sightline, tabulate_stars
+from catalogdb.fitter.jit import for_python
+
+_tabulate_stars, _tabulate_dust = for_python(tabulate_stars), for_python(tabulate_galactic_dust)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class PriorSampler:
 
     def _cells(self, direction: np.ndarray, count: int) -> np.ndarray:
         """Places in the sightline's flattened table of (entry, column of the weights)."""
-        tabulate_stars(self._sightline, self._priors, tuple(direction), self._totals)
+        _tabulate_stars(self._sightline, self._priors, tuple(direction), self._totals)
         stars = self._sightline.stars
         if self._totals.size > len(COMPONENTS):  # its parts take the thin disk's place
             stars = np.hstack([stars * [0, 1, 1, 1], stars[:, :1] * self._sightline.thin_shares])
@@ -63,7 +66,7 @@ class PriorSampler:
             return self._rng.uniform(low, high, modulus.shape)
         sightline, column, prior = self._sightline, column_space(), np.zeros((3, *modulus.shape))
         for index, direction in enumerate(directions):
-            tabulate_galactic_dust(sightline, column, tuple(direction), total_av[index])
+            _tabulate_dust(sightline, column, tuple(direction), total_av[index])
             prior[:, index] = [np.interp(modulus[index], sightline.moduli, row) for row in sightline.dust.T[:3]]
         mean, spread, tail_share = prior
         scale = mean + TAIL_SCALE_MAG

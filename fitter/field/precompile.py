@@ -4,6 +4,7 @@ The machine code reaches this process through the cache on disk. If it does not,
 """
 
 import atexit
+import gc
 import subprocess
 import sys
 
@@ -53,4 +54,5 @@ def fit_no_stars() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # it would take a twelfth of the time, and the process ends soon
     fit_no_stars()

@@ -8,7 +8,7 @@ import numpy as np
 from catalogdb.fitter.field.galaxy import densities, position_at, thin_disk_shares
 from catalogdb.fitter.field.kinematics import ELLIPSOIDS, OUTLIERS, ProperMotion, Vector, proper_motion_likelihood
 from catalogdb.fitter.field.problem import FLAT, GALACTIC, Priors
-from catalogdb.fitter.jit import entry_step, inline, step
+from catalogdb.fitter.jit import inline, step
 from catalogdb.fitter.lane_math import LN_10, exp, square
 from catalogdb.fitter.lanes import WIDTH, Lanes, clamp, count_from, floor, gather, larger, scatter, splat, total
 
@@ -76,7 +76,7 @@ def moduli_from(sightline: Sightline, first_entry: int) -> Lanes:
     return sightline.first_modulus + sightline.step * count_from(first_entry)
 
 
-@entry_step
+@step
 def tabulate_stars(sightline: Sightline, priors: Priors, direction: Vector, all_weights: np.ndarray) -> float:
     """Fill the sightline's stars. Returns the prior's sum over all models and its integral over all distances."""
     low, high = priors.modulus_range

@@ -10,16 +10,18 @@ from plain_field import galactic_dust
 from catalogdb.base.sky import unit_vectors
 from catalogdb.fitter.field import dust_prior
 from catalogdb.fitter.field.sightline import Sightline
+from catalogdb.fitter.jit import for_python
 from catalogdb.models.dust.reddening import bundled_av
 
 AV = np.linspace(0, 20, 20_001)
+tabulate_galactic_dust = for_python(dust_prior.tabulate_galactic_dust)
 
 
 @given(st.floats(0, 360), st.floats(-90, 90))
 def test_the_table_is_the_plain_prior_and_grows_with_distance(l, b):
     sightline, place = Sightline.over((-12, 8)), (np.array([l]), np.array([b]))
     direction = tuple(float(axis[0]) for axis in unit_vectors(*place))
-    dust_prior.tabulate_galactic_dust(sightline, dust_prior.column_space(), direction, bundled_av()(*place)[0])
+    tabulate_galactic_dust(sightline, dust_prior.column_space(), direction, bundled_av()(*place)[0])
     means = sightline.dust[:, 0]
     assert np.all(np.diff(means) >= -1e-4 * means[1:])
     peaks = AV[galactic_dust(l, b, sightline.moduli[::80], AV, (0, 20)).argmax(axis=1)]

@@ -137,3 +137,10 @@ def test_proper_motions_are_not_ignored_in_silence(toy):
 @pytest.mark.parametrize(("av_range", "prior"), [((0.5, 0.6), "milky_way"), ((0.5, 0.59), "uniform")])
 def test_the_dust_prior_needs_a_tenth_of_a_magnitude(toy, av_range, prior):
     assert toy.fit([toy.star(av=0.55)], av_range=av_range)[0]["dust_prior"] == prior
+
+
+def test_a_table_too_large_for_the_kernels_offsets_is_refused(toy, monkeypatch):
+    monkeypatch.setattr("catalogdb.fitting.engines.field_models.MOST_GATHERED", 1000)
+    stars = toy.db.simulate("too_many", 1, TOY)
+    with pytest.raises(CatalogError, match="too many models for a fit in"):
+        toy.db.fit(stars.name, TOY | {"min_ess": 77}, name="too_many")

@@ -23,6 +23,7 @@ from catalogdb.fitter.field.models import (
     build_spectra,
     sum_weights,
 )
+from catalogdb.fitter.lanes import MOST_GATHERED
 from catalogdb.fitter.measurements import PREDICTED
 from catalogdb.fitter.tree import Tree
 from catalogdb.models.field.grid import FieldGrid
@@ -63,6 +64,13 @@ class ModelTables:
             return build_geometry(self._arrangement(), coefficients, slopes, self._labels(), layout)._asdict()
 
         layout = band_layout(grid.asset.metadata["n_terms"], grid.n_parts(bands))
+        if (
+            2 * grid.asset.metadata["n_models"] * layout.columns[-1] > MOST_GATHERED
+        ):  # there are fewer nodes than models
+            raise CatalogError(
+                f"The grid {grid.asset.name!r} has too many models for a fit in {len(bands)} bands. "
+                "Build one with larger steps, or list some bands in `ignore_bands`."
+            )
         geometry = Geometry(**self._cached(["geometry", bands], build_tables))
         weighed = self._cached(["weights and forks", asdict(prior)], build_weights)
         self._labels.cache_clear()
