@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from catalogdb.fitter.imf import InitialMassFunction
-from catalogdb.fitter.population.forms import History, Single
+from catalogdb.fitter.population.forms import FEH_LEVELS, History, Single, values_of_levels
 from catalogdb.fitter.population.lattice import curve_shares, layer_shares
-from catalogdb.fitter.population.shares import exact_shares, normal_shares
+from catalogdb.fitter.population.shares import exact_shares
 from catalogdb.models.population_draws import as_fitted
 from catalogdb.models.resolved.grid import ResolvedGrid
 from catalogdb.models.resolved.sources import dust_mixtures
@@ -20,8 +20,8 @@ def _by_star(grid: ResolvedGrid, draws: Draws, loga_edges: np.ndarray, history: 
     form: History | Single
     if len(loga_edges):
         edges, by_block = as_fitted(loga_edges, history)
-        form, mean_feh = History.of_bins(edges, feh), history["feh"][:, np.searchsorted(loga_edges, edges[1:]) - 1]
-        mass = by_block[..., None] * np.nan_to_num(normal_shares(np.array(feh), mean_feh, draws["feh_sigma"][:, None]))
+        metals = values_of_levels(np.column_stack([draws[name] for name in FEH_LEVELS]))
+        mass = by_block[..., None] * (form := History.of_bins(edges, feh)).shares({**draws, **metals})
     else:
         mass = (form := Single(loga, feh)).shares(dict(draws))
     members = form.members(grid.stars["loga"], grid.stars["feh"])

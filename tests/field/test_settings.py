@@ -141,6 +141,6 @@ def test_the_dust_prior_needs_a_tenth_of_a_magnitude(toy, av_range, prior):
 
 def test_a_table_too_large_for_the_kernels_offsets_is_refused(toy, monkeypatch):
     monkeypatch.setattr("catalogdb.fitting.engines.field_models.MOST_GATHERED", 1000)
-    stars = toy.db.simulate("too_many", 1, TOY)
+    stars = toy.db.simulate("too_many", 1, {"grid": "toy"})
     with pytest.raises(CatalogError, match="too many models for a fit in"):
-        toy.db.fit(stars.name, TOY | {"min_ess": 77}, name="too_many")
+        toy.db.fit(stars.name, {"grid": "toy", "min_ess": 77}, name="too_many")

@@ -7,6 +7,7 @@ from astropy.table import Table
 from pytest import approx
 
 from catalogdb.errors import CatalogError
+from catalogdb.ingest.readers.files import open_sources
 
 STAR = {"id": 1, "ra": 10.0, "dec": 20.0, "Jmag": 12.0, "e_Jmag": 0.1}
 
@@ -160,6 +161,38 @@ def test_a_second_header_in_any_case_and_another_order_is_refused(db, tmp_path, 
     (path := tmp_path / "a.csv").write_text(f"id,RAdeg,DEdeg,Jmag,Ksmag\n1,1,2,15,14\n{second}\n2,3,4,14,15\n")
     with pytest.raises(CatalogError, match="second, different header"):
         db.ingest(path, "a")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("gmag,Gmag", "Gmag,gmag"),
+        ("[3.4],[4.6]", "[4.6],[3.4]"),
+        ("Jmag,Hmag,Kmag,e_Kmag", "W1mag,W2mag,W3mag,e_W3mag"),
+        ("parallax [mas],parallax_error [mas]", "parallax [arcsec],parallax_error [arcsec]"),
+    ],
+)
+def test_a_second_header_with_other_bands_or_units_is_refused(tmp_path, first, second):
+    values = ",0.5" * (first.count(",") + 1)
+    text = f"id,ra,dec,PS_r_mag,{first}\n1,1,2,15{values}\nid,ra,dec,PS_r_mag,{{}}\n2,3,4,15{values}\n"
+    (path := tmp_path / "a.csv").write_text(text.format(second))
+    with pytest.raises(CatalogError, match="second, different header"):
+        open_sources(path)
+    path.write_text(text.format(first) + "# note that the ra and dec below are from Gaia, as is each star's id\n")
+    assert sum(map(len, open_sources(path)[0].batches())) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id ra dec x y\n1 10.5 20.2  1.5\t2.5\n", ["1", "10.5", "20.2", "1.5", "2.5"]),
+        ("id  name   ra    dec\n1   HD 1   10.5  20.2\n2   BD 22  11.5  21.2\n", ["1", "HD 1", "10.5", "20.2"]),
+        ("id;ra;dec;x\n1;10,5;–0,5;4,0D-02\n", ["1", "10.5", "–0.5", "4.0D-02"]),
+    ],
+)
+def test_cells_are_cut_where_the_typist_meant(tmp_path, text, expected):
+    (path := tmp_path / "a.txt").write_text(text)
+    assert list(next(open_sources(path)[0].batches()).to_pylist()[0].values()) == expected
 
 
 def test_a_second_header_in_another_case(db, tmp_path):

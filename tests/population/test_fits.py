@@ -87,6 +87,18 @@ def test_a_burst_in_one_half_of_a_bin_stays_there_in_the_fits_prior(sky):
     assert by_star[np.isclose(grid.stars["loga"], 9.5)].sum() > 0.85
 
 
+def test_ages_that_the_stars_hardly_tell_apart_share_their_mass(sky, monkeypatch):
+    stars = sky.observe(lambda loga, feh: 10**loga * (loga > 9.65) * np.isclose(feh, -1.1), 10_000)
+    fitter = sky.fitter(stars, loga_edges=(9.65, 9.75, 9.85, 9.95, 10.05, 10.14), **KNOWN)
+
+    def roughness():
+        return np.abs(np.diff(np.log(fitter.fit(stars, 0).history["sfr"]))).mean()
+
+    with_prior = roughness()
+    monkeypatch.setattr("catalogdb.fitter.population.continuity._EXPONENT", 0)
+    assert with_prior < 0.75 * roughness()
+
+
 def test_a_layer_of_dust_beyond_the_grids_end(sky):
     def av(n, rng):
         return 0.1 + (rng.random(n) < 0.6) * rng.lognormal(np.log(0.7), 0.4, n)

@@ -70,6 +70,12 @@ def test_continuity_is_students_t_near_equal_rates_and_levels_off():
     assert found == pytest.approx([*(student - student[0]), np.log(1 / 11)], abs=0.02)
 
 
+def test_the_curvature_of_continuity_is_exact_at_equal_rates():
+    prior, counts = Continuity(np.array([2.0, 1.0, 4.0])), np.array([[20.0, 40, 10, 3]])
+    differences = prior.at(counts - 1e-4 * np.eye(4))[1] - prior.at(counts + 1e-4 * np.eye(4))[1]
+    assert prior.curvature(counts[0]) == pytest.approx(differences / 2e-4, abs=1e-7)
+
+
 def test_the_gradient_of_continuity():
     prior, counts = Continuity(np.array([2.0, 1.0, 3.0, 0.0])), np.array([[3.0, 40, 0.5, 7, 2]])
     differences = prior.at(counts + 1e-5 * np.eye(5))[0] - prior.at(counts - 1e-5 * np.eye(5))[0]

@@ -21,6 +21,8 @@ from catalogdb.wording import argument
 
 MOST_FOR_WINDOW = 1_000_000  # stars from which the default window and errors are found
 
+ALGORITHM_VERSION = 1  # a run that was begun under another cannot be resumed
+
 
 @dataclass(frozen=True)
 class Request:
@@ -56,7 +58,8 @@ class Request:
 
     @property
     def key(self) -> str:
-        return digest([self.plan.config.key, self.plan.bands, self.options.model_dump(mode="json"), self.single])
+        options = self.options.model_dump(mode="json")
+        return digest([ALGORITHM_VERSION, self.plan.config.key, self.plan.bands, options, self.single])
 
     @property
     def content_hashes(self) -> dict[str, str]:

@@ -64,9 +64,8 @@ class ModelTables:
             return build_geometry(self._arrangement(), coefficients, slopes, self._labels(), layout)._asdict()
 
         layout = band_layout(grid.asset.metadata["n_terms"], grid.n_parts(bands))
-        if (
-            2 * grid.asset.metadata["n_models"] * layout.columns[-1] > MOST_GATHERED
-        ):  # there are fewer nodes than models
+        most_rows = 2 * grid.asset.metadata["n_models"]  # a tree has fewer nodes than models
+        if most_rows * layout.columns[-1] > MOST_GATHERED:
             raise CatalogError(
                 f"The grid {grid.asset.name!r} has too many models for a fit in {len(bands)} bands. "
                 "Build one with larger steps, or list some bands in `ignore_bands`."

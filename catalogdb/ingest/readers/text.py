@@ -22,9 +22,9 @@ from catalogdb.ingest.totals import is_summary
 
 Batches = Iterator[pa.RecordBatch]
 BLOCKS_PER_BATCH = 16
-BAND = re.compile("(?i)[ugrizybvjhk](mag)?")  # whose case matters: gmag is not Gmag
+WORD = re.compile(r"\w+")
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
-DECIMAL_COMMA = r"^(\s*[-+−]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eE][-+]?\d+)?\s*)$"
+DECIMAL_COMMA = r"^(\s*[-+−–]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eEdD][-+]?\d+)?\s*)$"
 
 
 def read_text(path: Path, table: str | None) -> Source:
@@ -44,20 +44,27 @@ def read_text(path: Path, table: str | None) -> Source:
 
 def without_headers(path: Path, block: str, layout: Layout) -> str:
     """Joined files repeat their header. Below one that differs, values would go to the wrong columns."""
-    own = re.findall(r"\w+", " ".join(each["name"] for each in layout.columns).removeprefix("row_name"))
-    folded = list(map(str.lower, own))
+    named = [each for each in layout.columns if each["name"] != "row_name"]
+    own, with_units = (WORD.findall(" ".join(f"{e['name']} {e.get(key) or ''}" for e in named)) for key in ("", "unit"))
     # The second name and the longest later one serve as signs. Each test here is far quicker than the next.
-    signs = {*folded[1:2], max(folded[2:], key=len, default="id")}
+    signs = {word.lower() for word in (*own[1:2], max(own[2:], key=len, default="id"))}
     signs = {word for word in signs if all(letter in block or letter.upper() in block for letter in word)}
     signs = {word for word in signs if re.search(rf"{word}\b(?<!\w{word})", block.lower())}
     for line in {line for word in signs for line in block.split("\n") if word in line.lower()}:
-        found = [word for word in re.findall(r"\w+", line) if word.lower() in folded]
-        is_recased = any(found == list(map(case, own)) for case in (str.lower, str.upper, str.title))
-        if is_recased or (list(map(str.lower, found)) == folded and set(filter(BAND.fullmatch, found)) <= set(own)):
+        words = WORD.findall(line)
+        n_own = len({*map(str.lower, words)} & {*map(str.lower, own)})
+        is_like = n_own > max(len(words) / 2, 2) or (n_own > 1 and len(words) in (len(own), len(with_units)))
+        if _is_same(words, own) or _is_same(words, with_units):
             block = block.replace(line, "")
-        elif len(set(found)) > max(len(own) / 2, 2) and len(re.findall(r"(?<![\w.])\d[\d.]*\b", line)) < 2:
+        elif is_like and len(re.findall(r'(?<![^\s,;|"])[-+]?[\d.]*\d(?![^\s,;|"])', line)) < 2:  # cells with numbers
             raise CatalogError(f"{path} has a second, different header, {line[:60]!r}. Give each table its own file.")
     return block
+
+
+def _is_same(words: list[str], own: list[str]) -> bool:
+    """In another case throughout, or in names that cannot be a band's: gmag is not Gmag."""
+    found, wanted = ([w if re.fullmatch("(?i)[ugrizybvjhk](mag)?", w) else w.lower() for w in e] for e in (words, own))
+    return found == wanted or any(words == list(map(case, own)) for case in (str.lower, str.upper, str.title))
 
 
 def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]) -> Source:
@@ -87,6 +94,7 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
     """Arrow cuts a block whose lines are all whole rows. The csv module, which is slower, cuts any other."""
     types, delimiter = dict.fromkeys(map(str, range(len(layout.columns))), "string"), layout.delimiter
+    block = block.replace("\t", " ") if delimiter == " " else block
     at_once = csv.ReadOptions(column_names=list(types), block_size=4 * len(block) + 1, use_threads=False)
     as_text = csv.ConvertOptions(column_types=types, strings_can_be_null=True, null_values=[""], check_utf8=False)
     for encode in (str.encode, _squeezed) if delimiter == " " else (str.encode,):  # to pandas, two blanks hold a cell
@@ -101,7 +109,7 @@ def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]
 
 def _squeezed(block: str) -> bytes:
     """With one blank between cells, and none at either end of a line."""
-    codes = np.frombuffer(block.replace("\t", " ").encode(), np.uint8)
+    codes = np.frombuffer(block.encode(), np.uint8)
     is_quoted = '"' in block and np.logical_xor.accumulate(codes == ord('"'))
     is_kept = (codes != ord(" ")) | np.r_[False, codes[:-1] > ord(" ")] | is_quoted
     return codes[is_kept].tobytes().replace(b" \n", b"\n")

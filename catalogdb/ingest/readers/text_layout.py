@@ -96,7 +96,7 @@ def find_layout(path: Path, table: str | None, skip: int = 0, until: str = "") -
 
 
 def _ecsv_layout(path: Path, above: str, heading: str) -> Layout:
-    header = yaml.load("\n".join(re.findall(r"(?m)^# (?!%)(.*)", above)), yaml.CBaseLoader)  # astropy's tags stay text
+    header = yaml.load("\n".join(re.findall(r"(?m)^# (?!%)(.*)", above)), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     delimiter, declared = header.get("delimiter", " "), {column["name"]: column for column in header["datatype"]}
     if set(names := rows_of([heading], delimiter)[1]) != set(declared):
         raise CatalogError(f"{path}: the names {heading[:60]!r} are not those of its ECSV header. Mend them.")
@@ -149,7 +149,9 @@ def _plain_layout(path: Path, head: list[str]) -> Layout:
     # R and pandas give their row names no heading. Then the first measurement stands one place to the right.
     place = next((n for n, each in enumerate(layout.columns) if MEASURED.match(each["name"])), 0)
     decimals = {n for row in body.values() for n, cell in enumerate(row) if re.search(r"\d[.,:]\d", cell)}
-    has_spaced_names = place and delimiter == " " and any(re.match(r" *\d*[^\W\d]\S* \S", line) for line in sample)
+    has_spaced_names = bool(place) and delimiter == " " and any(re.match(r" *\d*[^\W\d]\S* \S", s) for s in sample)
+    if delimiter == " " and sample and (first := re.match(r" *(\S+) .*\S  ", sample[0])):  # aligned, so perhaps headed
+        has_spaced_names |= any(0 <= each.find(layout.columns[0]["name"]) < first.end(1) for each in headings)
     if width > len(layout.columns) and decimals & {place, place + 1} == {place + 1} and not has_spaced_names:
         layout = layout._replace(columns=[{"name": "row_name"}, *layout.columns])
     for upper, lower in pairwise(headings):  # where only some columns have a unit, it stands under their name
