@@ -59,7 +59,7 @@ def _split(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[int, tuple[str, 
         cells = ((name, batch[name][row].as_py()) for name in batch.schema.names)
         filled = [(name, cell) for name, cell in cells if cell is not None and str(cell).strip()]
         column, label = filled[0] if filled else ("", None)
-        if not isinstance(label, str) or pc.equal(batch[column], label).true_count > 1:
+        if not isinstance(label, str) or label.isdecimal() or pc.equal(batch[column], label).true_count > 1:
             continue
         # Below numbers, any words are a remark if they stand alone or follow a summary.
         is_remark = (is_below_summary or len(filled) == 1) and _is_first_word(batch[column], row, labels)
@@ -71,6 +71,8 @@ def _split(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[int, tuple[str, 
 def _subtotals(batch: pa.RecordBatch) -> dict[int, tuple[str, str]]:
     first = batch.column(0)
     if not (len(first) and is_text(first.type)) or pc.match_substring_regex(first[:1], SUBTOTAL).true_count:
+        return {}
+    if first.type == pa.string() and not any(letter in bytes(first.buffers()[2] or b"") for letter in b"tT"):
         return {}
     words = pc.indices_nonzero(pc.greater_equal(pc.utf8_ltrim_whitespace(first), "A"))  # faster than the pattern
     rows = words.filter(pc.match_substring_regex(first.take(words), SUBTOTAL)).to_pylist()

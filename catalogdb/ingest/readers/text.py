@@ -21,7 +21,7 @@ from catalogdb.ingest.sorting import MOST_THREADS
 from catalogdb.ingest.totals import is_summary
 
 Batches = Iterator[pa.RecordBatch]
-BLOCKS_PER_BATCH = 16
+BLOCKS_PER_CUT, CUTS_PER_BATCH = 4, 4  # small cuts reuse their memory, and each batch has a fixed cost
 WORD = re.compile(r"\w+")
 DECLARED_TYPES = {"string": pa.string(), "char": pa.string(), "float": pa.float64(), "double": pa.float64()}
 DECIMAL_COMMA = r"^(\s*[-+−–]?(?:\d+[: ]\d+[: ])?\d*),(\d+([eEdD][-+]?\d+)?\s*)$"
@@ -37,7 +37,7 @@ def read_text(path: Path, table: str | None) -> Source:
 
         blocks = blocks_of(path, layout.skip, layout.until)
         yield from map(stars_of, islice(blocks, 1))  # a sample needs no more
-        yield from map_in_threads(stars_of, iter(lambda: "".join(islice(blocks, BLOCKS_PER_BATCH)), ""), MOST_THREADS)
+        yield from map_in_threads(stars_of, iter(lambda: "".join(islice(blocks, BLOCKS_PER_CUT)), ""), MOST_THREADS)
 
     return text_source(path, layout, read)
 
@@ -78,17 +78,20 @@ def text_source(path: Path, layout: Layout, read: Callable[[list[str]], Batches]
     with_comma = cells.filter(pc.match_substring_regex(cells, DECIMAL_COMMA))
     has_commas = len(with_comma) > n_with_point and not all_match(with_comma, r"^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$")
 
-    def pointed(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def with_points(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (pc.replace_substring_regex(column, DECIMAL_COMMA, r"\1.\2") for column in batch.columns)
         return pa.record_batch(list(columns), names) if has_commas else batch
 
+    def batches() -> Batches:
+        for first in (cuts := filter(len, read(names))):
+            yield with_points(pa.concat_batches([first, *islice(cuts, CUTS_PER_BATCH - 1)]))
+
     columns = [each | {"name": name} for each, name in zip(layout.columns, names, strict=True)]
     declared = (re.sub(r"\d", "", each.get("datatype") or each.get("raw_type", "")) for each in columns)
-    types = map(fitting_type, pointed(sample).columns, (DECLARED_TYPES.get(each, pa.null()) for each in declared))
+    types = map(fitting_type, with_points(sample).columns, (DECLARED_TYPES.get(each, pa.null()) for each in declared))
     fields = zip(names, types, layout.columns, strict=True)
     schema = pa.schema((name, kind) for name, kind, each in fields if each["name"] or kind != pa.null())
-    source = Source(str(path), schema, lambda: map(pointed, filter(len, read(names))), notes=layout.notes, is_text=True)
-    return source.described(columns, layout.header_text)
+    return Source(str(path), schema, batches, notes=layout.notes, is_text=True).described(columns, layout.header_text)
 
 
 def _cut_at_delimiters(path: Path, block: str, layout: Layout) -> list[pa.Array]:
